@@ -7,6 +7,7 @@ mod calls;
 mod connection;
 mod discovery;
 mod errors;
+mod expiry;
 mod holdings;
 mod kem;
 mod key_messages;

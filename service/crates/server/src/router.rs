@@ -34,6 +34,7 @@ use crate::{
     arrivals::Arrivals,
     boards::Boards,
     errors::ApiError,
+    expiry,
     holdings::{Account, CALL_BYTES},
     kem::Kem,
     key_service::KeyService,
@@ -185,6 +186,7 @@ impl Router {
             .headers()
             .get("grpc-timeout")
             .and_then(|t| parse_timeout(t.as_bytes()));
+        let client_deadline = timeout.and_then(|timeout| start.checked_add(timeout));
         let mut terms = Terms {
             deadline: start,
             diagnostics: principal.may(Right::Diagnostics),
@@ -192,7 +194,7 @@ impl Router {
             account: Arc::clone(&visitor.account),
             principal: Arc::clone(principal),
             lapsed: visitor.lapsed.clone(),
-            client_deadline: timeout.and_then(|timeout| start.checked_add(timeout)),
+            client_deadline,
         };
         let deadline = terms.deadline_from(start, self.limits.call_time);
         terms.deadline = deadline;
@@ -200,9 +202,12 @@ impl Router {
         let request = request.map(|body| self.arrivals.meter(body));
 
         // The limit covers reading the request too. A stream's headers are ready at once.
-        let Ok(Ok(response)) = timeout_at(deadline, handler(request)).await else {
+        let Ok(Ok(mut response)) = timeout_at(deadline, handler(request)).await else {
             return Status::from(ApiError::from(Failure::Deadline)).into_http();
         };
+        if let Some(deadline) = client_deadline {
+            response = response.map(|body| expiry::until(deadline, body));
+        }
         let status = Status::from_header_map(response.headers());
         if let rights::Admission::Hearing(right) = admission
             && status.as_ref().map(Status::code) != Some(tonic::Code::PermissionDenied)

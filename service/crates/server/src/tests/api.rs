@@ -1,5 +1,7 @@
 use std::collections::HashSet;
 
+use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
+
 use super::*;
 use v1::Placement::{Hardware, Software, Unspecified};
 
@@ -280,6 +282,37 @@ async fn a_call_without_a_deadline_gets_the_servers() {
     let waiting = vec![operation(0, Request::Keygen(keygen(Hardware)))];
     let unary = client.keygen(keygen(Hardware)).await.unwrap_err();
     for status in [unary, batch(&mut client, waiting).await.unwrap_err()] {
+        assert_eq!(
+            (status.code(), reason(&status).as_str()),
+            (Code::DeadlineExceeded, "DEADLINE_EXCEEDED")
+        );
+    }
+}
+
+/// tonic's client minds a deadline only until the reply's headers, so the server must end these.
+#[tokio::test]
+async fn a_streamed_reply_ends_at_its_callers_deadline() {
+    fn timed<T>(message: T) -> tonic::Request<T> {
+        let mut request = tonic::Request::new(message);
+        request.set_timeout(Duration::from_secs(3));
+        request
+    }
+    async fn end<T>(replies: tonic::Response<Streaming<T>>) -> Status {
+        let mut replies = replies.into_inner();
+        assert!(replies.message().await.unwrap().is_some());
+        let next = timeout(Duration::from_secs(60), replies.message()).await;
+        next.unwrap().err().unwrap()
+    }
+    let (server, mut client) = start(&[]).await;
+    let (sender, receiver) = mpsc::unbounded_channel();
+    let first = operation(0, Request::Keygen(keygen(Software)));
+    sender.send(first).unwrap();
+    let operations = timed(UnboundedReceiverStream::new(receiver));
+    let results = client.stream(operations).await.unwrap();
+    let mut health = HealthClient::new(connect(&server).await);
+    let watch = timed(HealthCheckRequest::default());
+    let statuses = health.watch(watch).await.unwrap();
+    for status in [end(results).await, end(statuses).await] {
         assert_eq!(
             (status.code(), reason(&status).as_str()),
             (Code::DeadlineExceeded, "DEADLINE_EXCEEDED")
