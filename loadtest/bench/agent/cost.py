@@ -20,8 +20,9 @@ from kempool_accel._proto.board_pb2_grpc import BoardServiceStub
 BYTES_IN, BYTES_OUT = 1248, 1136
 #: Jobs in a batch, and the jobs whose bytes it has.
 BATCHES = [(1, 1), (1, 256), (16, 256), (256, 256)]
-#: Logic that is never waited for, and roughly an ML-KEM-768 encap among many.
-JOB_CYCLES = (0, 600)
+#: Cycles for each job, and for each batch. Logic that is never waited for; roughly an ML-KEM-768
+#: encap among many; and the wait for 256 of those, whatever the number of jobs.
+CYCLES = [(0, 0), (600, 0), (0, 256 * 600)]
 ROUNDS, CALLS = 40, 15
 #: A batch that takes time has to be waited for, which costs one more wake-up.
 MAX_RATIO = 1.15
@@ -29,11 +30,11 @@ _START_SECONDS = 3600
 
 
 @contextlib.contextmanager
-def agent(job_cycles: int) -> Iterator[tuple[int, Any, int]]:
+def agent(job_cycles: int, batch_cycles: int) -> Iterator[tuple[int, Any, int]]:
     """Its process, a stub for it, and its build's hash."""
     command = [sys.executable, str(Path(__file__).with_name("stand_in_shell.py")), "--virtual"]
     command += ["--listen=127.0.0.1:0", "--name=stand-in", "--log-level=warning"]
-    settings = os.environ | {"STAND_IN_JOB_CYCLES": str(job_cycles)}
+    settings = os.environ | {"STAND_IN_CYCLES": f"{job_cycles} {batch_cycles}"}
     with subprocess.Popen(command, env=settings, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout is not None
@@ -56,8 +57,8 @@ def cpu_seconds(pid: int) -> float:
     return time.clock_gettime(~pid << 3 | 2)
 
 
-def measure(job_cycles: int) -> list[dict[tuple[int, int], float]]:
-    with agent(job_cycles) as (pid, stub, build_hash):
+def measure(job_cycles: int, batch_cycles: int) -> list[dict[tuple[int, int], float]]:
+    with agent(job_cycles, batch_cycles) as (pid, stub, build_hash):
 
         def cost(jobs: int, size: int) -> float:
             request = pb.RunBatchRequest(
@@ -77,15 +78,17 @@ def measure(job_cycles: int) -> list[dict[tuple[int, int], float]]:
 def main() -> None:
     print("\nThe agent's CPU per batch (host), with a stand-in for the logic and without TLS")
     print(f"Limit: {MAX_RATIO} times that of one job with the same bytes\n")
-    print("| Cycles a job | Jobs | Bytes in and out | CPU | Over one job's |\n" + "|---" * 5 + "|")
+    print("| Logic's cycles | Jobs | Bytes in and out | CPU | Over one job's |")
+    print("|---" * 5 + "|")
     ratios = []
-    for job_cycles in JOB_CYCLES:
-        rounds = measure(job_cycles)
+    for job_cycles, batch_cycles in CYCLES:
+        rounds = measure(job_cycles, batch_cycles)
+        logic = f"{job_cycles} a job" if job_cycles else f"{batch_cycles:,} a batch"
         for jobs, size in BATCHES:
             micros = 1e6 * statistics.median(it[jobs, size] for it in rounds)
             ratios.append(statistics.median(it[jobs, size] / it[1, size] for it in rounds))
             carried = size * (BYTES_IN + BYTES_OUT)
-            print(f"| {job_cycles} | {jobs} | {carried:,} | {micros:,.0f} µs | {ratios[-1]:.2f} |")
+            print(f"| {logic} | {jobs} | {carried:,} | {micros:,.0f} µs | {ratios[-1]:.2f} |")
     if max(ratios) > MAX_RATIO:
         sys.exit("a figure misses its limit")
 

@@ -13,7 +13,7 @@ from kempool_accel.abi import Register
 from kempool_accel.agent import cli
 from kempool_accel.virtual import device
 
-CYCLES_PER_JOB = int(os.environ["STAND_IN_JOB_CYCLES"])
+CYCLES_PER_JOB, CYCLES_PER_BATCH = map(int, os.environ["STAND_IN_CYCLES"].split())
 NS_PER_CYCLE = 10
 _IDENTITY = range(Register.MAGIC, Register.STATUS)
 
@@ -56,7 +56,8 @@ class StandInShell(device.VirtualBoard):
             ring = bytes(self.allocations[0].cpu)
             entry = abi.RingEntry.unpack(ring, self._rung % (len(ring) // abi.RING_ENTRY.size))
             start = max([self.now(), *(end for end, _ in self._running)])
-            self._running.append((start + entry.jobs * CYCLES_PER_JOB, entry.jobs * CYCLES_PER_JOB))
+            cycles = entry.jobs * CYCLES_PER_JOB + CYCLES_PER_BATCH
+            self._running.append((start + cycles, cycles))
             self._rung += 1
 
     def flush(self, allocation: device.Allocation, *_range: int) -> None:
