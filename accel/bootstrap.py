@@ -34,7 +34,7 @@ def environment(kind: str, progress: Progress) -> Path:
             raise ToolError("setting up the agent's environment needs uv: pip install uv")
         python = toolchain.tool("python", progress)
         progress(0.2, f"installing pynq and the rest of the {kind} environment")
-        uv: list[str | Path] = [sys.executable, "-m", "uv", "--no-config", "--native-tls"]
+        uv: list[str | Path] = [sys.executable, "-m", "uv", "--no-config", "--system-certs"]
         space.run("making the environment", [python, "-m", "venv", "--without-pip", space.path])
         install = [*uv, "pip", "install", "--python", space.path / "bin/python", "--no-deps"]
         # pynq's set-up script installs board files if it sees these variables.

@@ -86,13 +86,13 @@ def test_an_unusable_cache_says_how_to_choose_another(empty_cache):
     ("says", "preferred"),
     [
         ("echo Verilator 5.052 2026-09-05", True),
-        ("echo Verilator 6.000", True),
+        ("echo Verilator 6.000", False),
         ("echo Verilator 5.006 2023-01-22", False),
         ("echo Verilator rev", False),
         ("exit 1", False),
     ],
 )
-def test_a_verilator_on_path_is_used_if_new_enough(tmp_path, monkeypatch, says, preferred):
+def test_a_verilator_on_path_is_used_if_its_version_is_tested(tmp_path, monkeypatch, says, preferred):
     program = tmp_path / "verilator"
     program.write_text(f"#!/bin/sh\n{says}\n")
     program.chmod(0o755)

@@ -32,8 +32,11 @@ def building(tmp_path_factory):
 
 
 @pytest.mark.parametrize("route", ["wheel", "git"])
-def test_an_installed_copy_answers_from_its_virtual_board(here, building, route):
-    """Both routes install the last commit. The wheel is built from a source distribution."""
+def test_an_installed_copy_answers_from_its_virtual_board(here, building, route, monkeypatch):
+    """Both routes install the last commit, with the versions that pip chooses and empty caches.
+
+    The wheel is built from a source distribution.
+    """
     run("clone", "--quiet", ROOT, "source", program="git")
     run("-m", "venv", "venv", program=sys.executable)
     if route == "wheel":
@@ -41,8 +44,10 @@ def test_an_installed_copy_answers_from_its_virtual_board(here, building, route)
         [requirement] = here.glob("*.whl")
     else:
         requirement = f"git+{(here / 'source').as_uri()}"
-    options = ["--no-compile", "--constraint", ROOT / "constraints.txt"]
-    run("install", *options, requirement, program=here / "venv/bin/pip", env=building)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(here / "cache"))
+    for name in "KEMPOOL_CACHE_DIR", "PIP_CONSTRAINT", "PIP_FIND_LINKS", "UV_CACHE_DIR":
+        monkeypatch.delenv(name, raising=False)
+    run("install", requirement, program=here / "venv/bin/pip", env=building)
     shutil.rmtree("source")
 
     good = keys.exchange()

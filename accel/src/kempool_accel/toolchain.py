@@ -15,8 +15,8 @@ from . import cache
 from .errors import ToolError
 from .progress import Progress, to_stderr
 
-#: The oldest Verilator on PATH that is preferred to an install of our own.
-MIN_VERILATOR = (5, 48)
+#: The oldest and the newest Verilator on PATH that is preferred to an install of our own.
+VERILATORS = (5, 48), (5, 52)
 
 # Verilator's own launcher needs Perl on PATH, and fails in a folder whose name has a space.
 _VERILATOR_LAUNCHER = """\
@@ -151,6 +151,7 @@ def _verilator_on_path() -> Path | None:
         version = re.match(r"Verilator (\d+)\.(\d+)", ask([found, "--version"]))
     except ToolError:
         return None
-    if version and (int(version[1]), int(version[2])) >= MIN_VERILATOR:
+    oldest, newest = VERILATORS
+    if version and oldest <= (int(version[1]), int(version[2])) <= newest:
         return Path(found).absolute()
     return None
