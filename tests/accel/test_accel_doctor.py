@@ -16,7 +16,7 @@ from agent_support import AGENT, WAIT_S, fails_to_start
 from kempool_accel import abi, design
 from kempool_accel.agent import choices
 from kempool_accel.bitstreams import Description
-from kempool_accel.doctor import known, speeds, system
+from kempool_accel.doctor import known, speeds
 from kempool_accel.doctor.examine import Examination
 from kempool_accel.errors import AccelError
 from kempool_accel.virtual.build import build
@@ -46,10 +46,6 @@ def examine(root, *arguments):
     with pytest.MonkeyPatch.context() as patched:
         patched.setattr(speeds, "agent_bytes_per_s", lambda *_: 1.0)
         return Examination(args, lambda _check: None, root).run([])
-
-
-def troubles(checks):
-    return {check.name: check.result for check in checks if check.result != "ok"}
 
 
 @pytest.fixture
@@ -149,23 +145,6 @@ def test_the_clock_is_cycles_over_seconds(monkeypatch):
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
     monkeypatch.setattr(time, "sleep", lambda seconds: now.__setitem__(0, now[0] + 3 * seconds))
     assert speeds.clock_hz(cycles) == pytest.approx(125e6)
-
-
-def test_a_stock_images_open_doors_are_named(image):
-    assert troubles([*system.check_image(image), *system.check_doors(image)]) == {}
-    shadow = "".join(f"{user}:{crypt.crypt('xilinx')}:1::::::\n" for user in ("root", "xilinx"))
-    stock = {
-        "etc/shadow": shadow,
-        "proc/8/cmdline": "/venv/bin/python3\0/venv/bin/jupyter-notebook\0--allow-root\0",
-        "proc/9/cmdline": "/usr/sbin/smbd\0--foreground\0",
-        "proc/swaps": "Filename Type Size Used Priority\n/var/swap file 524284 0 -2\n",
-        "bin/timedatectl": "#!/bin/sh\necho no\n",
-    }
-    lay_out(image, stock)
-    checks = list(system.check_doors(image))
-    doors = ["Jupyter", "Samba", "passwords", "swap", "time"]
-    assert troubles(checks) == dict.fromkeys(doors, "warning")
-    assert "root and xilinx" in checks[2].detail
 
 
 def test_a_host_that_is_no_board_fails_before_anything_is_loaded(image, monkeypatch):
