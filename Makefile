@@ -42,8 +42,8 @@ SUITES := $(SERVICE_PARTS) test-rust test-accel test-rtl
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help setup run test test-full faults bench lint generate surface constraints own-cargo-cache \
-	accel-env $(LINTS) $(SUITES) $(RTL_PARTS) test-rtl-checks
+.PHONY: help setup run bundle test test-full faults bench lint generate surface constraints \
+	own-cargo-cache accel-env $(LINTS) $(SUITES) $(RTL_PARTS) test-rtl-checks
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -52,6 +52,9 @@ setup: $(PACKAGE) ## Install kempool and kempool-agent into .venv
 
 run: setup ## Serve on loopback, with one virtual board
 	exec $(BIN)/kempool serve --dev
+
+bundle: $(TOOLS) ## Build the agent's installer in dist/, for BOARD=pynq-z2 or BOARD=kv260
+	$(ALONE) $(BIN)/python service/build/bundle.py "$(BOARD)"
 
 test: $(TOOLS) ## Run every lint, and every test but the slow ones
 	$(MAKE) $(TOGETHER) $(SUITES) $(LINTS)

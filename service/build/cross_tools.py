@@ -1,0 +1,104 @@
+"""Sets up the tools that build for a board's ARM processor: Rust's library for it, and Zig."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import maturin
+
+ROOT = Path(__file__).resolve().parents[2]
+#: Not the folder that all clones share, where cargo could take another clone's build for this one's.
+_BUILDS = ROOT / "target/cross"
+_ZIG_VERSION = "0.15.2"
+#: Ubuntu 22.04's C library, as on the PYNQ images. A build that needs a later one fails.
+_GLIBC = "2.35"
+
+
+@dataclass(frozen=True)
+class Target:
+    """A processor, by Rust's and Zig's names for it."""
+
+    rust: str
+    zig: str
+    cpu: str
+
+    @property
+    def zig_options(self) -> list[str]:
+        return ["-target", f"{self.zig}.{_GLIBC}", f"-mcpu={self.cpu}"]
+
+
+TARGETS = {
+    "armv7": Target("armv7-unknown-linux-gnueabihf", "arm-linux-gnueabihf", "cortex_a9"),
+    "aarch64": Target("aarch64-unknown-linux-gnu", "aarch64-linux-gnu", "cortex_a53"),
+}
+
+
+def run(*command: str | Path) -> str:
+    """What the command prints. Its errors go to the terminal, and its failure ends this program."""
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        raise SystemExit(f"this failed: {shlex.join(map(str, command))}")
+    return done.stdout.strip()
+
+
+def zig() -> Path:
+    """Zig's program, installed in the user's cache if it is not there.
+
+    It is a C and C++ compiler for every processor, and links for any version of the C library.
+    """
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    cache = Path(os.environ.get("KEMPOOL_CACHE_DIR") or home / "kempool").expanduser().absolute()
+    folder = cache / f"tools/zig-{_ZIG_VERSION}"
+    install = [sys.executable, "-m", "uv", "--no-config", "--system-certs", "pip", "install", "-q"]
+    run(*install, "--python", sys.executable, "--target", folder, f"ziglang=={_ZIG_VERSION}")
+    return folder / "ziglang/zig"
+
+
+def _add_rust_library(target: Target) -> None:
+    if shutil.which("rustc") is None:
+        raise SystemExit("building kempool needs Rust 1.89 or later, and rustc is not on PATH")
+    if Path(run("rustc", "--print", "target-libdir", "--target", target.rust)).is_dir():
+        return
+    if shutil.which("rustup") is None:
+        raise SystemExit(f"Rust lacks its library for {target.rust}, and rustup is not on PATH")
+    run("rustup", "target", "add", target.rust)
+
+
+def _wrapper(target: Target, tool: str, *options: str) -> str:
+    """A script for one of Zig's tools. maturin translates the options that Rust gives it."""
+    script = _BUILDS / f"zig-{_ZIG_VERSION}-{target.cpu}" / tool
+    script.parent.mkdir(parents=True, exist_ok=True)
+    script.write_text(f'#!/bin/sh\nexec maturin zig {tool} -- {shlex.join(options)} "$@"\n')
+    script.chmod(0o755)
+    return str(script)
+
+
+def set_up(target: Target) -> None:
+    """Installs what is missing, and has cargo in this process's children use it."""
+    _add_rust_library(target)
+    compiler = _wrapper(target, "cc", *target.zig_options)
+    suffix = target.rust.replace("-", "_")
+    os.environ |= {
+        # maturin's program is beside this Python, whose environment need not be active.
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "CARGO_ZIGBUILD_ZIG_PATH": str(zig()),
+        "CARGO_TARGET_DIR": str(_BUILDS),
+        f"CARGO_TARGET_{suffix.upper()}_LINKER": compiler,
+        f"CC_{suffix}": compiler,
+        f"AR_{suffix}": _wrapper(target, "ar"),
+        # Zig strips all or nothing, and a backtrace or a disassembly needs the symbols.
+        "CARGO_PROFILE_RELEASE_STRIP": "none",
+        f"CFLAGS_{suffix}": "-g0",
+    }
+
+
+def build_wheel(folder: Path, cargo_options: list[str]) -> Path:
+    """Builds the project in the working directory, after `set_up`."""
+    options = [*cargo_options, "--compatibility", f"manylinux_{_GLIBC.replace('.', '_')}"]
+    options += ["--interpreter", "python3.10"]
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / str(maturin.build_wheel(str(folder), {"maturin.build-args": options}))
