@@ -41,7 +41,97 @@ def test_the_limits_come_from_recorded_cycles_and_the_bytes_of_a_job():
     expected = {"core": 100e6 / cycles, "dma": 800e6 / inwards, "link": GIGABIT / inwards}
     assert {name: group["limits"][name] for name in expected} == pytest.approx(expected)
     assert result["operations"][0]["board"]["link_bytes"] == [inwards, 16 + 1088 + 32]
-    assert (result["bottleneck"], result["boards"], result["projection"]) == ("link", 3, True)
+    assert (result["bottleneck"], result["boards"], result["projection"]) == ("agent", 15, True)
+
+
+@pytest.mark.parametrize(
+    ("board", "clock", "cycles_in", "cycles_out"),
+    [
+        # The cipher, the network thread's share of TCP, its copies and its wipes.
+        ("pynq-z2", 650e6, 9.05 + 2 + 2 * 1.3 + 2 * 0.5, 9.05 + 4 + 1.3 + 2 * 0.5),
+        ("kv260", 1333e6, 2.8 + 1 + 2 * 1 + 2 * 0.25, 2.8 + 2 + 1 + 2 * 0.25),
+    ],
+)
+def test_the_network_thread_limits_ml_kem_on_every_board(board, clock, cycles_in, cycles_out):
+    result = plan(f"--rate 1 --board {board}")
+    [group] = result["bitstreams"]
+    batch = 256 * (1248 * cycles_in + 1136 * cycles_out) / clock + result["board"]["batch_s"]
+    assert (group["bottleneck"], group["board_rate"]) == ("agent", pytest.approx(256 / batch))
+
+
+def test_a_z2_passes_what_published_figures_allow_a_native_agent():
+    [group] = plan("--rate 1")["bitstreams"]
+    assert 40e6 < group["board_rate"] * 2384 < 60e6
+
+
+@pytest.mark.parametrize("board", PROFILES)
+def test_each_of_the_processors_costs_is_named_with_its_source(board):
+    result = plan(f"--rate 1 --board {board}")
+    text = " ".join(invoke(f"--rate 1 --board {board}").split())
+    costs = [f"{it}_cycles_per_byte" for it in ("cipher", "tcp", "copy", "wipe")]
+    for name in (*costs, "batch_instructions", "batch_cycles"):
+        figure = result["board"]["processor"][name]
+        cited = rf"{figure['value']:,} [a-z ]+ \({figure['source']}: {re.escape(figure['basis'])}"
+        assert re.search(cited, text)
+        assert re.search(cited, " ".join(result["assumptions"]))
+
+
+def test_small_batches_pay_their_fixed_cost_even_with_the_fastest_processor():
+    result = plan(f"--rate 1 --alg {MCELIECE} --agent 1000GB/s")
+    assert result["bitstreams"][0]["limits"]["agent"] == pytest.approx(
+        256 / result["board"]["batch_s"]
+    )
+
+
+def latency(flags):
+    [group] = plan(f"--rate 1 {flags}")["bitstreams"]
+    return group["latency"]
+
+
+def test_a_batchs_latency_has_the_network_the_processor_and_the_core():
+    fixed = 1e-3 + plan("--rate 1")["board"]["batch_s"]
+    row = recorded("ML-KEM-768", "encap")
+    # Those of the network thread, and then the board thread's copy, wipes and cache maintenance.
+    passing = (1248 * (14.65 + 1.3 + 2 * 0.5) + 1136 * (15.35 + 1.3 + 3 * 0.5)) / 650e6
+    found = latency("")
+    assert found["job_s"] == pytest.approx(fixed + passing + row.cycles / 100e6)
+    assert found["full_batch_s"] == pytest.approx(
+        fixed + 256 * (passing + row.sustained_cycles / 100e6)
+    )
+
+
+def test_a_z2s_full_batch_misses_the_budget_so_its_batches_are_smaller():
+    usual, patient = latency(""), latency("--latency-budget 1s")
+    assert usual["full_batch_s"] > usual["budget_s"] == 0.01
+    # Two travel at once, and both must pass the network thread within the budget.
+    assert usual["rate_within_budget"] == pytest.approx(
+        2 * usual["jobs_within_budget"] / 0.01, 0.02
+    )
+    assert usual["rate_within_budget"] < patient["rate_within_budget"]
+    assert patient["jobs_within_budget"] == 256
+
+
+def test_the_budget_adds_boards_unless_work_insists_on_them():
+    held, free = (plan(f"--rate 42k --latency 7ms {it}") for it in ("", "--placement hardware"))
+    assert (held["boards"], free["boards"]) == (6, 3)
+    assert "the latency budget of 10 ms holds a board to" in held["verdict"][-1]
+    assert free["bitstreams"][0]["latency"]["budget_s"] is None
+    assert "budget" not in " ".join(free["verdict"])
+
+
+def test_boards_that_no_job_returns_from_in_time_are_not_advised():
+    flags = "--rate 10k --alg leda-uniform-c9 --op decap --board-price 0 --latency 500ms"
+    late = plan(flags)
+    assert (late["advice"], late["bitstreams"][0]["pays_from_rate"]) == ("software", None)
+    assert "over the latency budget" in late["verdict"][-1]
+    assert plan(f"{flags} --latency-budget 2s")["advice"] == "boards"
+
+
+def test_work_that_is_slow_in_software_has_a_longer_budget():
+    result = plan(f"--alg {MCELIECE} --op keygen --rate 1 --latency-budget 1ms")
+    assert (
+        result["bitstreams"][0]["latency"]["budget_s"] == 2 * result["operations"][0]["software_s"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -52,7 +142,7 @@ def test_the_limits_come_from_recorded_cycles_and_the_bytes_of_a_job():
         ("--link 12.5MB/s", "link", GIGABIT / 10 / 1248),
         ("--dma 12.48MB/s", "dma", 10_000),
         ("--agent 23.84MB/s", "agent", 10_000),
-        ("--latency 10s", "round_trip", 4 * 256 / 10),
+        ("--latency 60s", "round_trip", 4 * 256 / 60),
     ],
 )
 def test_any_part_can_be_the_bottleneck(flags, bottleneck, rate):
@@ -71,7 +161,7 @@ def test_any_part_can_be_the_bottleneck(flags, bottleneck, rate):
     ],
 )
 def test_boards_are_rounded_up_after_their_headroom(flags, boards):
-    assert plan(f"--dma 12.48MB/s {flags}")["boards"] == boards
+    assert plan(f"--dma 12.48MB/s --placement hardware {flags}")["boards"] == boards
 
 
 def test_a_mix_shares_both_ways_of_the_link_and_a_hybrid_shares_its_bitstream():
@@ -167,19 +257,52 @@ def test_a_scenario_is_planned_for_its_busiest_stage(tmp_path):
     file = tmp_path / "load.toml"
     file.write_text("[[stage]]\nrate = 5\n[[stage]]\nrate = 200000\n[[stage]]\nrate = 50\n")
     result = plan(str(file))
-    assert (result["stage"], result["rate"], result["boards"]) == (2, 200_000, 3)
+    assert (result["stage"], result["rate"], result["boards"]) == (2, 200_000, 15)
     assert plan(f"{file} --rate 7")["rate"] == 7
 
 
 def test_a_doctors_report_replaces_assumptions_and_flags_replace_the_report(tmp_path):
     file = tmp_path / "doctor.json"
-    measured = {"clock_hz": 125e6, "link_bits_per_s": 1e9, "agent_bytes_per_s": None}
+    measured = {"clock_hz": 125e6, "link_bits_per_s": 1e9, "tls_bytes_per_s": None}
     file.write_text(json.dumps({"measured": measured | {"tcp_bits_per_s": 4e8}}), "utf-8-sig")
     board = plan(f"--rate 1 --doctor {file}")["board"]
     assert (board["clock_hz"], board["link_bytes_per_s"]) == pytest.approx((125e6, 50e6))
     said = " ".join(plan(f"--rate 1 --doctor {file} --clock 50MHz")["assumptions"])
     assert "50 MHz (given)" in said
     assert "425 Mbit/s each way (from the doctor's report)" in said
+
+
+def with_report(tmp_path, flags="", **measured):
+    (tmp_path / "doctor.json").write_text(json.dumps({"measured": measured}))
+    return plan(f"--rate 1 --doctor {tmp_path}/doctor.json {flags}")
+
+
+def test_the_doctors_speed_and_round_trip_replace_the_processors_estimates(tmp_path):
+    measured = {"tls_bytes_per_s": 23.84e6, "round_trip_s": 0.003}
+    result = with_report(tmp_path, **measured)
+    [group], said = result["bitstreams"], " ".join(result["assumptions"])
+    assert group["limits"]["agent"] == pytest.approx(10_000)
+    core = recorded("ML-KEM-768", "encap").cycles / 100e6
+    assert group["latency"]["job_s"] == pytest.approx(0.001 + 0.003 + 1 / 10_000 + core)
+    assert "23.8 MB/s, in and out, with the cipher, TCP and the copies (from the doctor's" in said
+    assert "a batch is 3 ms (from the doctor's report)" in said
+    assert "estimated" not in said
+
+    # These batches are small, so that speed leaves out most of their fixed cost.
+    [small] = with_report(tmp_path, f"--alg {MCELIECE}", **measured)["bitstreams"]
+    size = 256 * sum(plan(f"--rate 1 --alg {MCELIECE}")["operations"][0]["board"]["link_bytes"])
+    batch = size / 23.84e6 + 0.003 * (1 - size / 2**19)
+    assert small["limits"]["agent"] == pytest.approx(256 / batch)
+    assert with_report(tmp_path, "--agent 1MB/s", **measured)["board"]["agent_bytes_per_s"] == 1e6
+
+
+def test_an_older_doctors_agent_is_left_out_and_the_plan_says_so(tmp_path):
+    old, usual = with_report(tmp_path, clock_hz=125e6, agent_bytes_per_s=500e6), plan("--rate 1")
+    assert old["board"]["clock_hz"] == 125e6
+    assert old["bitstreams"][0]["board_rate"] == usual["bitstreams"][0]["board_rate"]
+    again = "Run `kempool-agent doctor --json` again"
+    assert again in " ".join(old["assumptions"])
+    assert again not in " ".join(usual["assumptions"])
 
 
 @pytest.mark.parametrize(
@@ -190,9 +313,11 @@ def test_a_doctors_report_replaces_assumptions_and_flags_replace_the_report(tmp_
         '{"measured": 1}',
         '{"measured": {}}',
         '{"measured": {"clock_hz": NaN}}',
+        '{"measured": {"round_trip_s": 0}}',
+        '{"measured": {"tls_bytes_per_s": "fast"}}',
         "[" * 9999,
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_file_that_is_no_report_is_refused(tmp_path, report):
     (tmp_path / "doctor.json").write_text(report)
@@ -225,6 +350,7 @@ def test_a_rate_replaces_any_scenarios_load(path):
 def test_the_text_is_labelled_and_names_the_bottleneck_and_the_better_buy():
     text = run("plan", "--rate", "100").stdout
     assert text.startswith("A projection for 100/s")
-    assert re.search(r"mlkem .* link +1\n", text)
+    assert re.search(r"mlkem .* processor +1\n", text)
+    assert re.search(r"One job +Full batch +Budget.*\n.*\nmlkem .* ms +10 ms ", text)
     for phrase in ("Software is the better buy", "Assumptions", "100 MHz (a target)", "this host"):
         assert phrase in text

@@ -20,7 +20,7 @@ from kempool._cli.loadtest import read_scenario, scenario_flags
 from kempool._cli.remote import json_option
 from kempool._plan import words, work
 from kempool._plan.board import PROFILES, SPEEDS
-from kempool._plan.projection import Demand, Projection
+from kempool._plan.projection import LATENCY_BUDGET_S, Demand, Projection
 from kempool._web.text import rate as per_second
 
 _PREFIXES = {"k": 1e3, "M": 1e6, "G": 1e9}
@@ -100,7 +100,7 @@ def _choice(*names: str) -> click.Choice[str]:
     "--doctor",
     type=files.FILE,
     metavar="FILE",
-    help="Take the clock, link and agent from a report of `kempool-agent doctor --json`.",
+    help="Take the clock, link and processor from a report of `kempool-agent doctor --json`.",
 )
 @click.option("--clock", "clock_hz", type=_CLOCK, help="The logic's clock.  [default: 100MHz]")
 @click.option("--link", "link_bits_per_s", type=_LINK, help="Each way.  [default: 1Gbit/s]")
@@ -115,7 +115,8 @@ def _choice(*names: str) -> click.Choice[str]:
     "--agent",
     "agent_bytes_per_s",
     type=_BYTES,
-    help="What the board's processor can pass on, in and out together.  [default: no limit]",
+    help="What the board's processor can pass on, in and out together.  "
+    "[default: estimated for the board]",
 )
 @click.option(
     "--board-price",
@@ -133,6 +134,13 @@ def _choice(*names: str) -> click.Choice[str]:
     show_default=True,
     help="The server's pool.checked_share.",
 )
+@click.option(
+    "--latency-budget",
+    type=_TIME,
+    default=f"{LATENCY_BUDGET_S * 1e3:g}ms",
+    show_default=True,
+    help="The server's pool.latency_budget.",
+)
 @json_option
 def plan(
     scenario: Path | None,
@@ -146,13 +154,15 @@ def plan(
     doctor: Path | None,
     headroom: float,
     checked_share: float,
+    latency_budget: float,
     as_json: bool,
     **facts: float | None,
 ) -> None:
     """Project how many boards a load needs, and whether software is the better buy.
 
-    A board's rate is the least of its core, DMA and link limits, from simulated cycles and real
-    message sizes. Software is timed on this host. SCENARIO is a file of `kempool loadtest`.
+    A board's rate is the least of its core, DMA, link and processor limits, from simulated cycles,
+    real message sizes and estimates for its processor. Software is timed on this host. SCENARIO is
+    a file of `kempool loadtest`.
 
     \b
     Examples:
@@ -195,7 +205,7 @@ def plan(
             for stage in load["stages"]
         ]
     # Boards change their bitstreams to follow demand, so the most needed at once is enough.
-    plans = [Projection.of(profile, demands, headroom) for demands in stages]
+    plans = [Projection.of(profile, demands, headroom, latency_budget) for demands in stages]
     peak = max(plans, key=lambda it: (it.boards, it.software_cores))
     if as_json:
         result = words.as_json(peak, load["mode"], checked_share)
@@ -231,7 +241,9 @@ def _show(peak: Projection, mode: str, checked_share: float) -> None:
             textwrap.fill(f"- {text}", width, subsequent_indent="  ", break_on_hyphens=False)
         )
 
-    tables = [words.operations(peak), *([words.bitstreams(peak)] if peak.groups else [])]
+    tables = [words.operations(peak)]
+    if peak.groups:
+        tables += [words.bitstreams(peak), words.latencies(peak)]
     for headings, rows in tables:
         output.print_table(headings, rows, right=range(1, len(headings)))
         click.echo()

@@ -4,32 +4,50 @@ import json
 import math
 from dataclasses import dataclass, field, replace
 
+from kempool._plan.processor import CORTEX_A9, CORTEX_A53, Processor
+
 #: The shell has one 64-bit memory port, which reads and writes a word each cycle.
 PORT_BYTES = 8
 #: Of a full Ethernet frame's 1,538 bytes on the wire, TCP carries 1,448.
 PAYLOAD_SHARE = 1448 / 1538
-#: What a report of `kempool-agent doctor` may hold. What TCP has carried beats the link's own word.
-_MEASURED = ("clock_hz", "link_bits_per_s", "tcp_bits_per_s", "agent_bytes_per_s")
 #: No clock or speed is outside this.
 SPEEDS = 1e3, 1e13
+#: What a report of `kempool-agent doctor` may hold, each with its bounds.
+_MEASURED = {
+    "clock_hz": SPEEDS,
+    "link_bits_per_s": SPEEDS,
+    "tcp_bits_per_s": SPEEDS,
+    "tls_bytes_per_s": SPEEDS,
+    "round_trip_s": (1e-6, 60),
+}
 
 
 @dataclass(frozen=True)
 class Board:
     name: str
     preset: str
+    processor: Processor
     memory_bytes_per_s: float | None
     """The most that the processor's side of the port moves each way, if that can be the limit."""
     clock_hz: float = 100e6
     link_bits_per_s: float = 1e9
     latency_s: float = 1e-3
-    """The round trip of an empty batch."""
+    """The network's round trip, without the agent's time."""
     agent_bytes_per_s: float | None = None
-    """In and out together: the most that the board's own processor can pass on."""
+    """In and out together: what the processor can pass on, in place of its estimates for a byte."""
+    round_trip_s: float | None = None
+    """What the agent takes for the smallest batch, in place of its estimate."""
     price_cores: float = 2.0
     """How many of the host's cores cost as much."""
     origins: dict[str, str] = field(default_factory=dict)
     """For each field that is not the profile's assumption, where it came from."""
+    outdated_report: bool = False
+    """The doctor's report had an agent's speed without TLS, which says nothing of this agent."""
+
+    @property
+    def batch_s(self) -> float:
+        """The fixed cost of a batch."""
+        return self.round_trip_s or self.processor.batch_s
 
     @property
     def dma_bytes_per_s(self) -> float:
@@ -52,24 +70,26 @@ class Board:
         except (ValueError, LookupError, TypeError, RecursionError):
             raise ValueError("expected the output of `kempool-agent doctor --json`") from None
         facts = {name: measured.get(name) for name in _MEASURED}
-        for name, value in facts.items():
-            if not (value is None or (type(value) in (int, float) and is_speed(value))):
-                raise ValueError(f"{name}: expected a number from {SPEEDS[0]:g} to {SPEEDS[1]:g}")
+        for name, (least, most) in _MEASURED.items():
+            value = facts[name]
+            if not (value is None or (type(value) in (int, float) and least <= value <= most)):
+                raise ValueError(f"{name}: expected a number from {least:g} to {most:g}")
+        # What TCP has carried beats the link's own word.
         if payload := facts.pop("tcp_bits_per_s"):
             facts["link_bits_per_s"] = payload / PAYLOAD_SHARE
-        if not any(facts.values()):
+        # The report counts all threads' time, which is taken to be one core's. What the board
+        # thread does on another core makes up for the Ethernet driver, which loopback leaves out.
+        facts["agent_bytes_per_s"] = facts.pop("tls_bytes_per_s")
+        outdated = bool(measured.get("agent_bytes_per_s")) and not facts["agent_bytes_per_s"]
+        if not (outdated or any(facts.values())):
             raise ValueError("it measured no clock, link or agent")
         whose = "a virtual board's" if measured.get("virtual") else "the doctor's"
-        return self.with_facts(f"from {whose} report", **facts)
-
-
-def is_speed(value: float) -> bool:
-    return SPEEDS[0] <= value <= SPEEDS[1]
+        return replace(self.with_facts(f"from {whose} report", **facts), outdated_report=outdated)
 
 
 PROFILES = {
     # A Zynq-7000's HP port moves about 1,200 MB/s each way (UG585, section 22.4).
-    "pynq-z2": Board("pynq-z2", "balanced", memory_bytes_per_s=1200e6),
+    "pynq-z2": Board("pynq-z2", "balanced", CORTEX_A9, memory_bytes_per_s=1200e6),
     # Its ports are up to twice as wide as the shell's.
-    "kv260": Board("kv260", "time", memory_bytes_per_s=None),
+    "kv260": Board("kv260", "time", CORTEX_A53, memory_bytes_per_s=None),
 }

@@ -1,14 +1,15 @@
 """From operations' costs to a number of boards, and to whether they pay."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from kempool._plan.batch import Batches, Latency
 from kempool._plan.board import Board
-from kempool._plan.work import Cost, OnBoard, Work
+from kempool._plan.work import Cost, Work
 
-#: The most batches that a server has on their way to one board and back.
-BATCHES_IN_FLIGHT = 4
+#: The default of the server's `pool.latency_budget`.
+LATENCY_BUDGET_S = 0.01
 
 
 @dataclass(frozen=True)
@@ -28,33 +29,6 @@ class Demand:
         return self.rate * (self.cost.board.server_s if self.cost.board else self.cost.software_s)
 
 
-def limits(board: Board, mix: Sequence[tuple[float, OnBoard]]) -> dict[str, float]:
-    """The operations a second that each part of one board allows, for rates of operations."""
-    total = sum(rate for rate, _ in mix)
-
-    def mean(of: Callable[[OnBoard], float]) -> float:
-        return sum(rate * of(job) for rate, job in mix) / total
-
-    inwards, outwards = mean(lambda it: it.link_bytes[0]), mean(lambda it: it.link_bytes[1])
-    read, written = mean(lambda it: it.dma_bytes[0]), mean(lambda it: it.dma_bytes[1])
-    seconds = {
-        "core": mean(lambda it: it.cycles) / board.clock_hz,
-        "dma": max(read, written) / board.dma_bytes_per_s,
-        "link": max(inwards, outwards) / board.link_bytes_per_s,
-    }
-    if board.agent_bytes_per_s:
-        seconds["agent"] = (inwards + outwards) / board.agent_bytes_per_s
-    # A batch passes through these one after another, and only a few batches overlap.
-    trip = (
-        mean(lambda it: board.latency_s / it.batch_jobs)
-        + (inwards + outwards) / board.link_bytes_per_s
-        + seconds.get("agent", 0)
-        + max(seconds["core"], seconds["dma"])
-    )
-    seconds["round_trip"] = trip / BATCHES_IN_FLIGHT
-    return {part: 1 / time for part, time in seconds.items()}
-
-
 @dataclass(frozen=True)
 class Group:
     """The work of one bitstream, which needs boards of its own."""
@@ -65,6 +39,9 @@ class Group:
     limits: dict[str, float]
     bottleneck: str
     board_rate: float
+    latency: Latency
+    planned_rate: float
+    """For each board: `board_rate` less the headroom, or what the latency budget allows if less."""
     boards: int
     software_cores: float
     server_cores: float
@@ -85,17 +62,26 @@ class Group:
         return self.required or self.better_buy == "boards"
 
 
-def _group(board: Board, demands: Sequence[Demand], headroom: float) -> Group:
+def _group(board: Board, demands: Sequence[Demand], headroom: float, budget_s: float) -> Group:
     mix = [(it.rate, it.cost.board) for it in demands if it.cost.board]
-    rate, allowed = sum(it.rate for it in demands), limits(board, mix)
+    batches = Batches(board, mix)
+    rate, allowed = sum(it.rate for it in demands), batches.limits()
     bottleneck = min(allowed, key=allowed.__getitem__)
-    usable = allowed[bottleneck] * (1 - headroom)
+    # As in the pool, work that is slow in software gives a board twice that time.
+    budgets = (
+        max(budget_s, 2 * it.cost.software_s) for it in demands if it.placement != "hardware"
+    )
+    latency = batches.latency(min(budgets, default=None))
+    # If no job is back in time, boards are counted as for work that insists on them.
+    too_late = latency.rate_within_budget == 0
+    usable = min(allowed[bottleneck] * (1 - headroom), latency.rate_within_budget or math.inf)
     # Rounded first, so that a rate of exactly so many boards needs no more.
     boards = max(1, math.ceil(round(rate / usable, 9)))
     software = sum(it.software_cores for it in demands)
     server = sum(it.server_cores for it in demands)
     freed_each = (software - server) / rate
-    pays = freed_each * usable > board.price_cores
+    pays = not too_late and freed_each * usable > board.price_cores
+    better = not too_late and software - server > boards * board.price_cores
     return Group(
         family=mix[0][1].family,
         variant=mix[0][1].variant,
@@ -103,11 +89,13 @@ def _group(board: Board, demands: Sequence[Demand], headroom: float) -> Group:
         limits=allowed,
         bottleneck=bottleneck,
         board_rate=allowed[bottleneck],
+        latency=latency,
+        planned_rate=usable,
         boards=boards,
         software_cores=software,
         server_cores=server,
         required=any(it.placement == "hardware" for it in demands),
-        better_buy="boards" if software - server > boards * board.price_cores else "software",
+        better_buy="boards" if better else "software",
         pays_from_rate=board.price_cores / freed_each if pays else None,
     )
 
@@ -120,12 +108,18 @@ class Projection:
     groups: Sequence[Group]
 
     @classmethod
-    def of(cls, board: Board, demands: Sequence[Demand], headroom: float) -> "Projection":
+    def of(
+        cls,
+        board: Board,
+        demands: Sequence[Demand],
+        headroom: float,
+        budget_s: float = LATENCY_BUDGET_S,
+    ) -> "Projection":
         by_bitstream: dict[tuple[str, str | None], list[Demand]] = {}
         for demand in demands:
             if job := demand.cost.board:
                 by_bitstream.setdefault((job.family, job.variant), []).append(demand)
-        groups = [_group(board, each, headroom) for each in by_bitstream.values()]
+        groups = [_group(board, each, headroom, budget_s) for each in by_bitstream.values()]
         return cls(board, headroom, demands, groups)
 
     @property

@@ -5,14 +5,22 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from kempool._plan.board import PAYLOAD_SHARE
-from kempool._plan.projection import BATCHES_IN_FLIGHT, Demand, Group, Projection
+from kempool._plan.batch import BATCHES_IN_FLIGHT
+from kempool._plan.board import PAYLOAD_SHARE, Board
+from kempool._plan.processor import INWARDS, OUTWARDS, Figure
+from kempool._plan.projection import Demand, Group, Projection
 from kempool._plan.work import BATCH_JOBS, MEAN_FAILURES, Work
 from kempool._web.text import latency, number, percent, rate
 
 Table = tuple[list[str], list[list[str]]]
 
-PARTS = {"core": "core", "dma": "DMA", "link": "link", "agent": "agent", "round_trip": "round trip"}
+PARTS = {
+    "core": "core",
+    "dma": "DMA",
+    "link": "link",
+    "agent": "processor",
+    "round_trip": "round trip",
+}
 _KEYS = {
     "fresh": "each request brings a new key",
     "reused": "requests bring the same few keys",
@@ -56,6 +64,17 @@ def bitstreams(plan: Projection) -> Table:
     return ["One board's limits", *limits, "Bottleneck", "Boards"], rows
 
 
+def latencies(plan: Projection) -> Table:
+    def row(group: Group) -> list[str]:
+        it = group.latency
+        budget = "-" if it.budget_s is None else time(it.budget_s)
+        within = number(it.jobs_within_budget), rate(it.rate_within_budget)
+        return [group.name, time(it.job_s), time(it.full_batch_s), budget, *within]
+
+    headings = ["One board's latency", "One job", "Full batch", "Budget"]
+    return [*headings, "Jobs within it", "Rate within it"], [row(it) for it in plan.groups]
+
+
 def totals(plan: Projection) -> Iterator[tuple[str, str]]:
     if plan.groups:
         cores = _count(plan.server_cores, "core")
@@ -73,11 +92,31 @@ def _reason(plan: Projection, group: Group) -> str:
         return text
     if group.required:
         return f"{text} Software would be the better buy, but the placement rules it out."
+    if group.latency.rate_within_budget == 0:
+        return text
     if group.pays_from_rate is None:
         return f"{text} No rate changes that."
     if group.pays_from_rate > group.rate:
         return f"{text} One pays from {rate(group.pays_from_rate)}."
     return f"{text} Fewer would pay, with software doing the rest."
+
+
+def _about_budget(plan: Projection, group: Group) -> Iterator[str]:
+    it = group.latency
+    if it.budget_s is None or it.rate_within_budget is None:
+        return
+    budget = f"the latency budget of {time(it.budget_s)}"
+    if not it.rate_within_budget:
+        yield (
+            f"{group.name}: one job takes {time(it.job_s)}, which is over {budget}, so default "
+            "placement leaves this work to software. Raise pool.latency_budget, or insist on "
+            "hardware."
+        )
+    elif round(it.rate_within_budget / group.board_rate, 6) < 1 - plan.headroom:
+        yield (
+            f"{group.name}: {budget} holds a board to {rate(it.rate_within_budget)} of its "
+            f"{rate(group.board_rate)}, and the boards are counted at that rate."
+        )
 
 
 def unmeasured(work: Work) -> str:
@@ -100,7 +139,54 @@ def verdict(plan: Projection) -> list[str]:
         names = " and ".join(group.name for group in plan.groups if group.chosen)
         advice = f"Use {boards} for {names}, beside {cores}. Otherwise software is the better buy."
     reasons = [_reason(plan, group) for group in plan.groups]
+    reasons += [text for group in plan.groups for text in _about_budget(plan, group)]
     return [advice, *reasons, *(f"Left to software: {unmeasured(work)}." for work in unknown)]
+
+
+def _cited(figure: Figure, unit: str) -> str:
+    return f"{number(figure.value)} {unit} ({figure.source}: {figure.basis})"
+
+
+def _about_processor(board: Board) -> Iterator[str]:
+    it, per_byte = board.processor, "cycles a byte"
+    if board.outdated_report:
+        yield (
+            "The report is from an older doctor, which timed another agent without TLS, so its "
+            "agent's speed is not used. Run `kempool-agent doctor --json` again."
+        )
+    if board.agent_bytes_per_s:
+        yield (
+            f"The board's processor passes on {number(board.agent_bytes_per_s / 1e6)} MB/s, in and "
+            f"out, with the cipher, TCP and the copies ({board.origins['agent_bytes_per_s']})."
+        )
+    else:
+        yield (
+            f"The board's processor is {it.cores} {it.name} cores at {number(it.clock_hz / 1e6)} "
+            "MHz (published), and one thread does all network and TLS work. Its speed is an "
+            "estimate, which may be off by a factor of two: measure it with "
+            "`kempool-agent doctor --json`, and give the report to --doctor."
+        )
+        yield f"The cipher takes {_cited(it.cipher_cycles_per_byte, per_byte)}."
+        yield (
+            f"TCP takes {_cited(it.tcp_cycles_per_byte, per_byte)}. That thread bears "
+            f"{percent(INWARDS.tcp_share)} of it for a byte in, and {percent(OUTWARDS.tcp_share)} "
+            "for a byte out (estimated)."
+        )
+        yield (
+            f"A copy takes {_cited(it.copy_cycles_per_byte, per_byte)}, and a wipe "
+            f"{_cited(it.wipe_cycles_per_byte, per_byte)}. A byte in takes {sum(INWARDS.copies)} "
+            f"copies and {sum(INWARDS.wipes)} wipes. A byte out takes {sum(OUTWARDS.copies)} "
+            f"copies, {sum(OUTWARDS.wipes)} wipes and {OUTWARDS.cache_passes} passes of cache "
+            "maintenance, each as long as a wipe."
+        )
+    fixed = f"The fixed cost of a batch is {time(board.batch_s)}"
+    if board.round_trip_s:
+        yield f"{fixed} ({board.origins['round_trip_s']})."
+    else:
+        yield (
+            f"{fixed}. The agent runs {_cited(it.batch_instructions, 'instructions')}, and the "
+            f"batch takes {_cited(it.batch_cycles, 'cycles')}."
+        )
 
 
 def _about_boards(plan: Projection) -> Iterator[str]:
@@ -127,20 +213,16 @@ def _about_boards(plan: Projection) -> Iterator[str]:
         f"of {time(board.latency_s)} ({origin('latency_s')})."
     )
     yield f"DMA moves {number(board.dma_bytes_per_s / 1e6)} MB/s each way."
-    if board.agent_bytes_per_s:
-        speed = number(board.agent_bytes_per_s / 1e6)
-        source = origin("agent_bytes_per_s")
-        but = "" if source == "given" else ", which leaves out TLS"
-        yield f"The agent passes on {speed} MB/s, in and out ({source}{but})."
-    else:
-        yield (
-            "The board's own processor keeps up with its link. A small one may well not: measure "
-            "it with `kempool-agent doctor --json`, and give the report to --doctor."
-        )
+    yield from _about_processor(board)
     yield (
-        f"Batches are full, at {BATCH_JOBS} jobs or 2 MiB, and up to {BATCHES_IN_FLIGHT} travel "
-        "at once."
+        f"The limits are for full batches, of {BATCH_JOBS} jobs or 2 MiB, of which up to "
+        f"{BATCHES_IN_FLIGHT} travel at once."
     )
+    if any(group.latency.budget_s is not None for group in plan.groups):
+        yield (
+            "Under default placement, batches are only as large as can be back within the latency "
+            "budget, or within twice software's time if that is longer."
+        )
     yield f"Each bitstream has boards of its own, with {percent(plan.headroom)} of each kept spare."
     yield f"A board costs as much as {_count(board.price_cores, 'core')} ({origin('price_cores')})."
 
@@ -168,7 +250,7 @@ def as_json(plan: Projection, mode: str, checked_share: float) -> dict[str, Any]
         facts = {"placement": demand.placement, "rate": demand.rate}
         return dataclasses.asdict(demand.work) | facts | cost
 
-    speeds = {name: getattr(plan.board, name) for name in ("dma_bytes_per_s", "link_bytes_per_s")}
+    derived = ("dma_bytes_per_s", "link_bytes_per_s", "batch_s")
     totals = ("rate", "boards", "bottleneck", "server_cores", "software_cores")
     advice = ("advice", "advised_boards", "advised_cores", "headroom")
     return {
@@ -179,6 +261,6 @@ def as_json(plan: Projection, mode: str, checked_share: float) -> dict[str, Any]
         "verdict": verdict(plan),
         "bitstreams": [dataclasses.asdict(group) for group in plan.groups],
         "operations": [operation(demand) for demand in plan.demands],
-        "board": dataclasses.asdict(plan.board) | speeds,
+        "board": dataclasses.asdict(plan.board) | {it: getattr(plan.board, it) for it in derived},
         "assumptions": list(assumptions(plan, mode, checked_share)),
     }

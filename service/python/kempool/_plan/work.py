@@ -50,6 +50,8 @@ class OnBoard:
     batch_jobs: int
     """How many such operations fill a batch."""
     server_s: float
+    lone_cycles: float = 0
+    """For one operation with no others to overlap or merge with."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,7 @@ def cost(work: Work, mode: str, preset: str | None, checked_share: float) -> Cos
         dma_bytes=(read, outwards),
         batch_jobs=jobs,
         server_s=server_s,
+        lone_cycles=_cycles(row, alone=True),
     )
     return Cost(software_s, measured.samples, board)
 
@@ -129,5 +132,5 @@ def _cycles(row: figures.Cycles, alone: bool) -> float:
     # The row is for an expanded key. Callers hold the seed, from which a core first makes it.
     if (row.family, row.operation) == ("mlkem", "decap"):
         keygen = _row(row.algorithm, "keygen", row.preset)
-        cycles += _cycles(keygen, alone=False) if keygen else 0
+        cycles += _cycles(keygen, alone) if keygen else 0
     return cycles
