@@ -5,17 +5,27 @@ import shlex
 import shutil
 import subprocess
 import sys
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import maturin
 
 ROOT = Path(__file__).resolve().parents[2]
-#: Not the folder that all clones share, where cargo could take another clone's build for this one's.
+#: Not the folder that clones share, where cargo could take another clone's build for this one's.
 _BUILDS = ROOT / "target/cross"
 _ZIG_VERSION = "0.15.2"
 #: Ubuntu 22.04's C library, as on the PYNQ images. A build that needs a later one fails.
 _GLIBC = "2.35"
+#: Drops the options for GCC that name a processor, which Zig spells in its own way.
+_WRAPPER = """\
+#!/bin/sh
+for word; do
+    shift
+    case $word in --target=* | -march=* | -mfpu=*) ;; *) set -- "$@" "$word" ;; esac
+done
+exec {} "$@"
+"""
 
 
 @dataclass(frozen=True)
@@ -25,10 +35,6 @@ class Target:
     rust: str
     zig: str
     cpu: str
-
-    @property
-    def zig_options(self) -> list[str]:
-        return ["-target", f"{self.zig}.{_GLIBC}", f"-mcpu={self.cpu}"]
 
 
 TARGETS = {
@@ -68,11 +74,12 @@ def _add_rust_library(target: Target) -> None:
     run("rustup", "target", "add", target.rust)
 
 
-def _wrapper(target: Target, tool: str, *options: str) -> str:
-    """A script for one of Zig's tools. maturin translates the options that Rust gives it."""
-    script = _BUILDS / f"zig-{_ZIG_VERSION}-{target.cpu}" / tool
+def _wrapper(name: str, *command: str | Path) -> str:
+    """Its path follows its text, since cargo builds afresh only when a tool's path changes."""
+    text = _WRAPPER.format(shlex.join(map(str, command)))
+    script = _BUILDS / f"zig-{zlib.crc32(text.encode()):08x}" / name
     script.parent.mkdir(parents=True, exist_ok=True)
-    script.write_text(f'#!/bin/sh\nexec maturin zig {tool} -- {shlex.join(options)} "$@"\n')
+    script.write_text(text)
     script.chmod(0o755)
     return str(script)
 
@@ -80,19 +87,21 @@ def _wrapper(target: Target, tool: str, *options: str) -> str:
 def set_up(target: Target) -> None:
     """Installs what is missing, and has cargo in this process's children use it."""
     _add_rust_library(target)
-    compiler = _wrapper(target, "cc", *target.zig_options)
+    program = zig()
+    cc = [str(program), "cc", "-target", f"{target.zig}.{_GLIBC}", f"-mcpu={target.cpu}"]
+    cc += ["-fno-sanitize=undefined"]
     suffix = target.rust.replace("-", "_")
     os.environ |= {
         # maturin's program is beside this Python, whose environment need not be active.
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "CARGO_ZIGBUILD_ZIG_PATH": str(zig()),
         "CARGO_TARGET_DIR": str(_BUILDS),
-        f"CARGO_TARGET_{suffix.upper()}_LINKER": compiler,
-        f"CC_{suffix}": compiler,
-        f"AR_{suffix}": _wrapper(target, "ar"),
+        f"CC_{suffix}": _wrapper("cc", *cc, "-g0"),
+        f"AR_{suffix}": _wrapper("ar", program, "ar"),
+        # Zig's runtime library would replace the C library's tuned memcpy and memset with its own.
+        # The name tells rustc which kind of options to give.
+        f"CARGO_TARGET_{suffix.upper()}_LINKER": _wrapper("gcc", *cc, "-rtlib=none"),
         # Zig strips all or nothing, and a backtrace or a disassembly needs the symbols.
         "CARGO_PROFILE_RELEASE_STRIP": "none",
-        f"CFLAGS_{suffix}": "-g0",
     }
 
 
