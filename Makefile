@@ -14,6 +14,9 @@ BOOTSTRAP := $(BIN)/python accel/bootstrap.py
 # These two are expanded by the shell, in recipes.
 ACCEL := "$$($(BOOTSTRAP) --dev)"/bin/python
 BUF := "$$($(BOOTSTRAP) --tool buf)"
+# pynq asks for grpcio, but uses it only in its remote mode. Pins that still fit stay as they are.
+PIN_ACCEL := $(BIN)/uv pip compile accel/pyproject.toml --quiet --python-version 3.10 --no-annotate \
+	--custom-compile-command "make constraints"
 BASELINE := tests/surface/protos.binpb
 
 TOOLS := .venv/.tools
@@ -62,7 +65,7 @@ test: $(TOOLS) ## Run every lint, and every test but the slow ones
 test-full: ## The same, with long sweeps, syntheses and installs
 	$(MAKE) --no-print-directory test SELECT=
 
-faults: accel-env ## Plant known faults in a copy, and check that the tests catch each
+faults: setup accel-env ## Plant known faults in a copy, and check that the tests catch each
 	$(ALONE) $(ACCEL) tests/faults/plant.py $(FAULTS)
 
 lint: $(TOOLS) ## Run the lints alone
@@ -81,7 +84,6 @@ bench: setup own-cargo-cache accel-env ## Measure the server, the agent and the 
 
 generate: $(TOOLS) accel-env ## Rewrite the generated code
 	$(ACCEL) rtl/abi/generate.py
-	$(ACCEL) accel/generate.py
 	$(BIN)/python service/python/generate.py
 
 # After lint-proto, so that the baseline can only grow.
@@ -93,6 +95,9 @@ constraints: $(TOOLS) ## Pin the Python dependencies afresh
 	{ head -n 1 constraints.txt; $(BIN)/uv pip compile pyproject.toml --group dev --universal \
 		--python-version 3.10 --no-annotate --no-header; } > constraints.new
 	mv constraints.new constraints.txt
+	$(PIN_ACCEL) --extra tools --output-file accel/constraints/agent.txt \
+		$(addprefix --no-emit-package=,grpcio grpcio-tools protobuf)
+	$(PIN_ACCEL) --extra dev --output-file accel/constraints/dev.txt
 
 $(TOOLS): pyproject.toml constraints.txt
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && \
@@ -121,7 +126,7 @@ own-cargo-cache:
 $(SERVICE_PARTS): test-%: $(PACKAGE)
 	$(ALONE) $(BIN)/python $(PYTEST) tests/$*
 
-test-accel: accel-env
+test-accel: $(PACKAGE) accel-env
 	$(ALONE) $(ACCEL) $(PYTEST) tests/accel
 
 test-rtl: test-rtl-checks $(RTL_PARTS)
@@ -158,5 +163,4 @@ lint-proto: $(TOOLS)
 
 lint-generated: $(TOOLS) accel-env
 	$(ACCEL) rtl/abi/generate.py --check
-	$(ACCEL) accel/generate.py --check
 	$(BIN)/python service/python/generate.py --check

@@ -19,6 +19,14 @@ from kempool_accel.progress import Progress, to_stderr  # noqa: E402
 
 #: In each environment: the path of the copy whose sources it runs.
 _OWNER = "kempool-source"
+#: The shell runs the second line, and Python the rest. A path in the first could be too long.
+_AGENT = """\
+#!/bin/sh
+"exec" "${0%/*}/python" "$0" "$@"
+from kempool_accel.agent.cli import main
+
+main()
+"""
 
 
 def environment(kind: str, progress: Progress) -> Path:
@@ -39,9 +47,15 @@ def environment(kind: str, progress: Progress) -> Path:
         install = [*uv, "pip", "install", "--python", space.path / "bin/python", "--no-deps"]
         # pynq's set-up script installs board files if it sees these variables.
         unset = ["env", "-u", "BOARD", "-u", "PYNQ_JUPYTER_NOTEBOOKS"]
-        space.run("installing from PyPI", [*unset, *install, "-r", pins, "--editable", ACCEL])
+        space.run("installing from PyPI", [*unset, *install, "-r", pins])
+        # Installing the package itself would build its extension, which kempool has put in place.
+        [packages] = space.path.glob("lib/python*/site-packages")
+        (packages / "kempool_accel.pth").write_bytes(os.fsencode(ACCEL / "src"))
+        agent = space.path / "bin/kempool-agent"
+        agent.write_text(_AGENT)
+        agent.chmod(0o755)
         # This also leaves bytecode behind, without which each agent takes seconds longer to start.
-        trial: list[str | Path] = [space.path / "bin/python", "-I", "-c", "import grpc, pynq.lib"]
+        trial: list[str | Path] = [space.path / "bin/python", "-I", "-c", "import pynq.lib"]
         space.run("importing pynq", trial)
         (space.path / _OWNER).write_bytes(os.fsencode(ACCEL))
         _discard_orphans(space.path.parent)
@@ -52,7 +66,7 @@ def environment(kind: str, progress: Progress) -> Path:
         os.uname().machine,
         toolchain.PACKAGES["python"].version,
         pins.read_bytes(),
-        (ACCEL / "pyproject.toml").read_bytes(),
+        _AGENT,
     )
     prefix = cache.entry("envs", f"{kind}-{key}", build, progress)
     if not (prefix / "bin/python").exists():  # A link, whose target somebody has deleted.

@@ -6,16 +6,16 @@ import subprocess
 from pathlib import Path
 
 from cross_tools import ROOT, TARGETS, Target, build_wheel, set_up
-from kempool_backend import add_provider, build_provider
+from kempool_backend import add_libraries, build_libraries
 
 
 def build(target: Target, folder: Path, config: Path | None) -> Path:
     os.chdir(ROOT)
     set_up(target)
     options = ["--target", target.rust, *(["--config", str(config)] if config else [])]
-    provider = build_provider(options)
+    libraries = build_libraries(options)
     wheel = build_wheel(folder, options)
-    add_provider(wheel, provider)
+    add_libraries(wheel, libraries)
     return wheel
 
 

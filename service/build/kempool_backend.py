@@ -1,4 +1,4 @@
-"""The package's build backend: maturin's, with the OpenSSL provider built and put in."""
+"""The package's build backend: maturin's, with two more libraries built and put in."""
 
 import base64
 import hashlib
@@ -32,39 +32,44 @@ __all__ = [
     "prepare_metadata_for_build_wheel",
 ]
 
-_TARGET = "kempool_provider"
 _SOURCES = Path("service/python")
-_PLACE = "kempool/kempool-provider.so"
+#: The OpenSSL provider and the agent's extension: cargo's name for each, and its place.
+_LIBRARIES = {
+    "kempool_provider": "kempool/kempool-provider.so",
+    "kempool_accel_native": "kempool/_bundle/accel/src/kempool_accel/_native.abi3.so",
+}
 
 
-def build_provider(options: Sequence[str] = ()) -> Path:
-    """The provider's library, built with these further options for cargo."""
+def build_libraries(options: Sequence[str] = ()) -> dict[str, Path]:
+    """Each library by its place in the package, built with these further options for cargo."""
     if shutil.which("cargo") is None:
         raise SystemExit("building kempool needs Rust 1.89 or later, and cargo is not on PATH")
-    command = ["cargo", "build", "--release", "--locked", "--workspace", "--example", _TARGET]
+    command = ["cargo", "build", "--release", "--locked", "--workspace"]
+    command += [f"--example={name}" for name in _LIBRARIES]
     command += ["--message-format=json-render-diagnostics", *options]
     lines = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()
-    [library] = [
-        message["filenames"][0]
+    return {
+        _LIBRARIES[message["target"]["name"]]: Path(message["filenames"][0])
         for message in map(json.loads, lines)
         if message["reason"] == "compiler-artifact" and message["target"]["kind"] == ["example"]
-    ]
-    return Path(library)
+    }
 
 
-def add_provider(wheel: Path, provider: Path) -> None:
-    """Not by way of the source tree, whose own copy may be in use, or for another processor."""
-    library = provider.read_bytes()
-    digest = base64.urlsafe_b64encode(hashlib.sha256(library).digest()).decode().rstrip("=")
+def add_libraries(wheel: Path, libraries: Mapping[str, Path]) -> None:
+    """Not by way of the source tree, whose own copies may be in use, or for another processor."""
     staged = wheel.with_suffix(".new")
     with zipfile.ZipFile(wheel) as old, zipfile.ZipFile(staged, "w") as new:
         for entry in old.infolist():
             content = old.read(entry)
             if entry.filename.endswith(".dist-info/RECORD"):
-                added = zipfile.ZipInfo(_PLACE, entry.date_time)
-                added.external_attr = 0o100755 << 16
-                new.writestr(added, library, zipfile.ZIP_DEFLATED)
-                content = f"{_PLACE},sha256={digest},{len(library)}\n".encode() + content
+                for place, path in libraries.items():
+                    added = zipfile.ZipInfo(place, entry.date_time)
+                    added.external_attr = 0o100755 << 16
+                    library = path.read_bytes()
+                    new.writestr(added, library, zipfile.ZIP_DEFLATED)
+                    digest = base64.urlsafe_b64encode(hashlib.sha256(library).digest()).decode()
+                    line = f"{place},sha256={digest.rstrip('=')},{len(library)}\n"
+                    content = line.encode() + content
             new.writestr(entry, content)
     staged.replace(wheel)
 
@@ -74,9 +79,9 @@ def build_wheel(
     config_settings: Mapping[str, Any] | None = None,
     metadata_directory: str | None = None,
 ) -> str:
-    provider = build_provider()
+    libraries = build_libraries()
     name = str(maturin.build_wheel(wheel_directory, config_settings, metadata_directory))
-    add_provider(Path(wheel_directory, name), provider)
+    add_libraries(Path(wheel_directory, name), libraries)
     return name
 
 
@@ -86,6 +91,7 @@ def build_editable(
     metadata_directory: str | None = None,
 ) -> str:
     # Replaced, never written over: a running server may have the old one mapped.
-    place = _SOURCES / _PLACE
-    os.replace(shutil.copy(build_provider(), place.with_suffix(".new.so")), place)
+    for place, library in build_libraries().items():
+        path = _SOURCES / place
+        os.replace(shutil.copy(library, path.with_suffix(".new.so")), path)
     return str(maturin.build_editable(wheel_directory, config_settings, metadata_directory))

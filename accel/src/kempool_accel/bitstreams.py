@@ -6,12 +6,15 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import abi
 from .design import Design
 from .errors import DesignError, HardwareError
 from .progress import Progress
+
+if TYPE_CHECKING:
+    from ._native import Identity
 
 _FILE_HASHES = ("bit_sha256", "hwh_sha256")
 
@@ -75,13 +78,28 @@ class Image:
     #: The clock that it met timing at, if that is known.
     clock_hz: int | None = field(default=None, kw_only=True)
 
-    def check_clock(self, found_hz: int) -> None:
-        """The .hwh holds only divisors, and another firmware may run the PLL before them faster."""
-        if self.clock_hz and found_hz > self.clock_hz * 1.001:
+    def confirm(self, description: Description, identity: "Identity") -> Description:
+        """The description if the registers bear it out, or one made from them if there is none."""
+        # The .hwh holds only divisors, and another firmware may run the PLL before them faster.
+        if self.clock_hz and identity.clock_hz > self.clock_hz * 1.001:
             raise HardwareError(
                 f"{self.path} met timing at {self.clock_hz / 1e6:g} MHz,"
-                f" but the board clocks it at {found_hz / 1e6:g} MHz"
+                f" but the board clocks it at {identity.clock_hz / 1e6:g} MHz"
             )
+        if not description.family_id:
+            return Description.of_family(identity.family_id, identity.variants)
+        for register, found, expected in (
+            ("family", identity.family_id, description.family_id),
+            ("variants", identity.variants, description.variants),
+            ("cores", identity.cores, description.parameters.get("Cores")),
+            ("build_hash", identity.build_hash, self.build_hash),
+        ):
+            if expected is not None and found != expected:
+                raise HardwareError(
+                    f"{self.path} is not what it is said to be:"
+                    f" its {register} register reads {found:#x}, not {expected:#x}"
+                )
+        return description
 
     def check_files(self) -> None:
         handoff = self.path.with_suffix(".hwh")

@@ -17,14 +17,6 @@ class BadBatchError(AccelError):
     """A batch breaks the ABI's rules or the board's limits. It never reached the hardware."""
 
 
-class KeyMissingError(AccelError):
-    """A batch names a key that is not in the cache, and does not bring it."""
-
-
-class BusyError(AccelError):
-    """The queue or the key cache is full, or the batch waited for too long."""
-
-
 class HardwareError(AccelError):
     """The hardware is not what was expected, reported a fault, or did not answer in time."""
 

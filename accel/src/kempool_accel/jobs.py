@@ -5,9 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from . import abi
-from .batch import Batch
 from .errors import BadBatchError, HardwareError, JobError
-from .keys import Key
 
 _TAGS = 1 << 32
 #: The statuses that blame the job. Every other failure blames the board.
@@ -44,6 +42,20 @@ class Answer:
         return self._output
 
 
+@dataclass(frozen=True)
+class Batch:
+    """Jobs in the hardware's own layout."""
+
+    #: `jobs` descriptors, then their inputs.
+    input: bytes = field(repr=False)
+    jobs: int
+    #: Room for `jobs` completions, then their outputs.
+    output_bytes: int
+    count_stages: bool = False
+    #: What descriptors with `in1_from_key` read: its SHA-256, and the key unless it is cached.
+    key: tuple[bytes, bytes] | None = field(default=None, repr=False)
+
+
 def pack(jobs: Sequence[Job], family: abi.FamilyCodes, first_tag: int) -> Batch:
     keys = {job.second for job in jobs if job.cached}
     if len(keys) > 1:
@@ -71,7 +83,7 @@ def pack(jobs: Sequence[Job], family: abi.FamilyCodes, first_tag: int) -> Batch:
             _words(job.output_bytes),
         ).pack()
         output_words += _words(job.output_bytes)
-    key = next((Key(hashlib.sha256(data).digest(), data) for data in keys), None)
+    key = next(((hashlib.sha256(data).digest(), data) for data in keys), None)
     return Batch(bytes(table + inputs), len(jobs), output_words * abi.WORD_BYTES, key=key)
 
 

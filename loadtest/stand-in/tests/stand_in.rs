@@ -48,7 +48,7 @@ async fn answers_are_intact_and_right_only_if_computed() {
             let expanded = sample_jobs(algorithm, Operation::Keygen, 1, 0);
             let jobs = self_test_jobs(algorithm).into_iter().chain(expanded);
             let jobs: Vec<_> = jobs.map(Arc::new).collect();
-            let run = run_once(address.clone(), &jobs, Duration::from_secs(600));
+            let run = run_once(address.clone(), &jobs, Duration::from_secs(600), |_| ());
             let run = run.await.unwrap();
             assert_eq!(run.backend, Backend::Simulator);
             for (job, reply) in jobs.iter().zip(run.jobs) {

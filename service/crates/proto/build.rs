@@ -40,6 +40,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .codec_path("crate::codec::Codec")
         .extern_path(".google.rpc", "::tonic_types::pb")
         .extern_path(".kempool.v1.BatchRequest", "crate::v1::BatchRequest")
+        .bytes(".kempool.board.v1.RunBatchRequest.input")
+        .bytes(".kempool.board.v1.RunBatchRequest.key")
         .bytes(".kempool.board.v1.RunBatchResponse.output")
         .skip_debug(SECRET)
         .compile_fds(protox::compile(PUBLIC.iter().chain([&BOARD]), [ROOT])?)?;

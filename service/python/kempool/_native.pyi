@@ -1,6 +1,6 @@
 """The Rust half of kempool. Every call that can take long releases the GIL."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import Literal, final
 
@@ -351,11 +351,17 @@ def run_in_software(jobs: Sequence[Job]) -> list[JobResult]: ...
 def encapsulate_from_stream(algorithm: str, public_key: bytes, stream: bytes) -> JobResult:
     """Classic McEliece in software, with `stream` as the very bytes that FixedWeight reads."""
 
-def run_on_board(address: str, jobs: Sequence[Job], timeout: float = 600.0) -> BoardRun:
+def run_on_board(
+    address: str,
+    jobs: Sequence[Job],
+    timeout: float = 600.0,
+    tell: Callable[[str], object] | None = None,
+) -> BoardRun:
     """Run the jobs as one batch on the agent at `address`, or raise BoardError.
 
     Waits for an agent that is not listening yet or still starting; `timeout` (seconds) covers
     that wait and the batch. Tags and checksums are verified; the answers are the caller's to check.
+    `tell` hears what the agent says that it is doing during the wait.
     """
 
 class UnreachableError(Error):

@@ -6,13 +6,16 @@ import ipaddress
 import os
 import socket
 import stat
+from collections.abc import Iterator
 from dataclasses import dataclass
-
-import grpc
 
 from ..errors import AccelError
 
 _MAX_SOCKET_PATH = 107
+_BACKLOG = 128
+
+#: A listening socket and its address, for as long as the context lasts.
+_Listening = Iterator[tuple[socket.socket, str]]
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,17 @@ class TcpAddress:
     def is_local(self) -> bool:
         return ipaddress.ip_address(self.host.strip("[]")).is_loopback
 
-    def bind(self, server: grpc.aio.Server, tls: grpc.ServerCredentials | None = None) -> str:
-        """Returns the address, with the port that the system chose if ours is 0."""
-        return f"{self.host}:{_add_port(server, f'{self.host}:{self.port}', tls)}"
+    @contextlib.contextmanager
+    def listen(self) -> _Listening:
+        """The address has the port that the system chose, if ours is 0."""
+        ip = self.host.strip("[]")
+        family = socket.AF_INET if ip == self.host else socket.AF_INET6
+        with _explained(f"{self.host}:{self.port}"):
+            listener = socket.create_server(
+                (ip, self.port), family=family, backlog=_BACKLOG, dualstack_ipv6=ip == "::"
+            )
+        with listener:
+            yield listener, f"{self.host}:{listener.getsockname()[1]}"
 
 
 @dataclass(frozen=True)
@@ -34,18 +45,26 @@ class UnixAddress:
     path: str
     is_local = True
 
-    def bind(self, server: grpc.aio.Server, tls: grpc.ServerCredentials | None = None) -> str:
+    @contextlib.contextmanager
+    def listen(self) -> _Listening:
         """Makes a socket that only this user and group can use."""
-        self._check_free()
-        umask = os.umask(0o117)
-        try:
-            _add_port(server, f"unix:{self.path}", tls)
-        finally:
-            os.umask(umask)
-        return f"unix:{self.path}"
+        with socket.socket(socket.AF_UNIX) as listener:
+            with _explained(self.path):
+                self._remove_stale()
+                listener.bind(self.path)
+                # Nobody can connect before `listen`, so the socket is never open to more.
+                os.chmod(self.path, 0o660)
+                listener.listen(_BACKLOG)
+                ours = os.lstat(self.path)
+            try:
+                yield listener, f"unix:{self.path}"
+            finally:
+                with contextlib.suppress(OSError):
+                    if os.path.samestat(ours, os.lstat(self.path)):
+                        os.unlink(self.path)
 
-    def _check_free(self) -> None:
-        """gRPC replaces any socket in its way. That is right only for one whose owner is gone."""
+    def _remove_stale(self) -> None:
+        """Removes a socket whose owner is gone, and nothing else."""
         if not os.path.lexists(self.path):
             return
         if not stat.S_ISSOCK(os.lstat(self.path).st_mode):
@@ -55,12 +74,13 @@ class UnixAddress:
             with contextlib.suppress(BlockingIOError, PermissionError):
                 probe.connect(self.path)
             raise AccelError(f"can't listen on {self.path}: another process does")
+        os.unlink(self.path)
 
 
 def parse(text: str) -> TcpAddress | UnixAddress:
     if text.startswith("unix:"):
         path = text.removeprefix("unix:").removeprefix("//")
-        # gRPC reads the address as a URI.
+        # gRPC clients read the address as a URI.
         if not 0 < len(os.fsencode(path)) <= _MAX_SOCKET_PATH or set(path) & set("%?#"):
             raise argparse.ArgumentTypeError(
                 f"a socket's path has 1 to {_MAX_SOCKET_PATH} bytes, and none of % ? #"
@@ -76,10 +96,10 @@ def parse(text: str) -> TcpAddress | UnixAddress:
     return TcpAddress(f"[{ip}]" if ip.version == 6 else str(ip), int(port))
 
 
-def _add_port(server: grpc.aio.Server, address: str, tls: grpc.ServerCredentials | None) -> int:
+@contextlib.contextmanager
+def _explained(address: str) -> Iterator[None]:
     try:
-        return server.add_secure_port(address, tls) if tls else server.add_insecure_port(address)
-    except RuntimeError:
-        raise AccelError(
-            f"can't listen on {address}: it is in use, forbidden, or in a missing folder"
-        ) from None
+        yield
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        raise AccelError(f"can't listen on {address}: {cause}") from None

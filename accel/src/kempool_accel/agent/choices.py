@@ -1,24 +1,19 @@
 """From the command line to the bitstreams that a board starts with and can load."""
 
 import argparse
-import asyncio
 import logging
 import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any, TypeVar
 
 from .. import abi, bitstreams, design
-from ..batch import Limits
 from ..bitstreams import Bitstream, Description, Image
 from ..errors import DesignError
-from ..exclusive import claim_fpga
+from ..hardware import Hardware, ensure_event_loop
 from ..progress import Progress
 from .logs import log
-
-if TYPE_CHECKING:
-    from ..driver import Driver
 
 _VIRTUAL_ONLY = ("preset", "decoder", "param", "rtl", "trace", "seed", "stalls", "faults")
 
@@ -86,25 +81,15 @@ def choose(args: argparse.Namespace) -> tuple[Bitstream, list[Bitstream]]:
     return simulated[0], simulated
 
 
-def open_driver(args: argparse.Namespace, bitstream: Path, limits: Limits) -> "Driver":
-    """Runs on the board's thread, slow imports included, while the agent already answers."""
-    asyncio.set_event_loop(asyncio.new_event_loop())  # pynq's devices look for one.
-    if args.virtual:
-        import pynq
-
+def hardware(args: argparse.Namespace) -> Hardware:
+    def make_device(bitstream: Path) -> Any:
         from ..virtual.device import VirtualBoard
         from ..virtual.faults import FaultyBoard
 
         board = partial(FaultyBoard, switches=args.faults) if args.faults else VirtualBoard
-        pynq.Device.active_device = board(
-            bitstream, seed=args.seed or 0, stalls=args.stalls, trace=args.trace
-        )
-    else:
-        claim_fpga()
+        return board(bitstream, seed=args.seed or 0, stalls=args.stalls, trace=args.trace)
 
-    from ..driver import Driver
-
-    return Driver(bitstream, limits)
+    return Hardware(make_device if args.virtual else None)
 
 
 def _first_in_folder(args: argparse.Namespace, found: list[Bitstream]) -> Bitstream:
@@ -154,7 +139,7 @@ def _compile(chosen: design.Design, args: argparse.Namespace, progress: Progress
     if not args.faults:
         return image
 
-    asyncio.set_event_loop(asyncio.new_event_loop())  # Importing pynq looks for one.
+    ensure_event_loop()
     from ..virtual.faults import with_switches
 
     return with_switches(image, args.faults)

@@ -1,32 +1,31 @@
-"""The log: one JSON object a line, on standard error. Batches' bytes are never passed to it."""
+"""Passes Python's records to the agent's log, which is one JSON object a line."""
 
-import json
 import logging
-from datetime import datetime, timezone
+
+from .. import _native
 
 LEVELS = ("debug", "info", "warning", "error")
 
 _logger = logging.getLogger("kempool-agent")
 
 
-class _JsonLines(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        when = datetime.fromtimestamp(record.created, timezone.utc)
-        line = {"time": when.isoformat(timespec="milliseconds"), "level": record.levelname.lower()}
-        # Libraries' records have a message and no fields.
-        line |= getattr(record, "fields", {"event": record.name, "message": record.getMessage()})
+class _Forwarder(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        event, fields = record.getMessage(), getattr(record, "fields", None)
+        if fields is None:  # A library's.
+            event, fields = record.name, {"message": event}
         if record.exc_info:
-            line["traceback"] = self.formatException(record.exc_info)
-        return json.dumps(line)
+            fields["traceback"] = logging.Formatter().formatException(record.exc_info)
+        name = record.levelname.lower()
+        _native.log(name if name in LEVELS else "error", event, fields)
 
 
 def start(level: str) -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_JsonLines())
-    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    _native.start_log(level)
+    logging.basicConfig(handlers=[_Forwarder()], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     _logger.setLevel(level.upper())
 
 
-def log(level: int, event: str, *, traceback: bool = False, **fields: str | float) -> None:
-    _logger.log(level, event, exc_info=traceback, extra={"fields": {"event": event, **fields}})
+def log(level: int, event: str, *, traceback: bool = False, **fields: str | bool) -> None:
+    _logger.log(level, event, exc_info=traceback, extra={"fields": fields})

@@ -3,7 +3,6 @@
 import argparse
 import os
 import platform
-import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -13,19 +12,19 @@ from pathlib import Path
 from typing import Any
 
 from .. import abi
+from .._native import Driver, Identity
 from ..accelerator import run_jobs
 from ..agent import choices
-from ..agent.fabric import Fabric, Loaded
-from ..batch import Limits
-from ..bitstreams import Bitstream
+from ..bitstreams import Bitstream, Description
 from ..errors import AccelError, HardwareError
+from ..limits import Limits
 from ..progress import to_stderr
 from . import known, speeds, system
 from .system import Check
 
 #: The dividers are exact, so a larger difference means another clock source than the .hwh's.
 _CLOCK_TOLERANCE = 0.01
-_PACKAGES = ("pynq", "pynqmetadata", "grpcio", "protobuf", "numpy")
+_PACKAGES = ("pynq", "pynqmetadata", "numpy")
 
 
 class Examination:
@@ -42,7 +41,8 @@ class Examination:
             "clock_hz": None,
             "link_bits_per_s": speeds.negotiated_bits_per_s(root),
             "tcp_bits_per_s": None,
-            "agent_bytes_per_s": None,
+            "round_trip_s": None,
+            "tls_bytes_per_s": None,
         }
 
     @property
@@ -51,7 +51,6 @@ class Examination:
 
     def run(self, hardware: Sequence[str]) -> dict[str, Any]:
         """`hardware` has the options that give an agent the same board."""
-        self._note(system.check_grpcio())
         if not self._args.virtual:
             self._note(*system.check_image(self._root), *system.check_doors(self._root))
         if self.passed:
@@ -85,29 +84,28 @@ class Examination:
         # Before this process claims the FPGA.
         self._attempt("agent", partial(self._measure_agent, hardware))
         limits = Limits(timeout_s=60) if args.virtual else Limits()
-        fabric = Fabric(partial(choices.open_driver, args), limits)
+        driver = Driver(choices.hardware(args), limits)
         everything = args.all or (args.bitstreams and not (args.family or args.variant))
         for bitstream in [first, *(b for b in others if everything and b is not first)]:
-            self._attempt(str(bitstream.description), partial(self._try, fabric, bitstream))
-        fabric.wipe()
+            self._attempt(str(bitstream.description), partial(self._try, driver, bitstream))
+        driver.wipe()
 
     def _measure_agent(self, hardware: Sequence[str]) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            rate = speeds.agent_bytes_per_s(hardware, Path(folder, "agent"))
-        self._measured["agent_bytes_per_s"] = round(rate)
-        self._note(Check("agent", "ok", f"{rate / 1e6:.1f} MB a CPU-second, without TLS"))
+        round_trip_s, rate = speeds.agent_speeds(hardware)
+        self._measured |= {"round_trip_s": round(round_trip_s, 6), "tls_bytes_per_s": round(rate)}
+        detail = f"{round_trip_s * 1e3:.2f} ms a round trip and {rate / 1e6:.1f} MB a CPU-second"
+        self._note(Check("agent", "ok", f"{detail}, with TLS"))
 
     def _measure_link(self) -> None:
         rate = speeds.tcp_bits_per_s(*self._args.sink)
         self._measured["tcp_bits_per_s"] = round(rate)
         self._note(Check("link", "ok", f"{rate / 1e6:.0f} Mbit/s sent over TCP"))
 
-    def _try(self, fabric: Fabric, bitstream: Bitstream) -> None:
+    def _try(self, driver: Driver, bitstream: Bitstream) -> None:
         image = bitstream.prepare(to_stderr)
         start = time.monotonic()
-        fabric.load(bitstream.description, image)
-        assert fabric.loaded
-        it, identity = fabric.loaded.description, fabric.loaded.identity
+        identity = driver.load(bitstream.description, image)
+        it = image.confirm(bitstream.description, identity)
         entry: dict[str, Any] = {
             "family": it.family,
             "variant": it.variant,
@@ -121,7 +119,7 @@ class Examination:
             "known_answers": [],
         }
         self._bitstreams.append(entry)
-        entry["clock_hz"] = self._check_clock(fabric, fabric.loaded)
+        entry["clock_hz"] = self._check_clock(driver, it, identity)
         self._measured["clock_hz"] = self._measured["clock_hz"] or entry["clock_hz"]
 
         cases = known.for_bitstream(it)
@@ -130,7 +128,7 @@ class Examination:
         for case in cases:
             start = time.monotonic()
             # A batch's jobs go to the cores in turn.
-            answers = run_jobs(fabric, abi.FAMILIES[it.family], [case.job] * identity.cores)
+            answers = run_jobs(driver, abi.FAMILIES[it.family], [case.job] * identity.cores)
             seconds, right = time.monotonic() - start, all(map(case.is_met_by, answers))
             cycles = min(answer.cycles for answer in answers)
             names = {"variant": case.job.variant, "operation": case.job.operation}
@@ -142,12 +140,12 @@ class Examination:
             wrong = Check(name, "failed", "a wrong answer")
             self._note(Check(name, "ok", f"{cycles:,} {label}") if right else wrong)
 
-    def _check_clock(self, fabric: Fabric, loaded: Loaded) -> int:
-        name, nominal = f"{loaded.description} clock", loaded.identity.clock_hz
+    def _check_clock(self, driver: Driver, it: Description, identity: Identity) -> int:
+        name, nominal = f"{it} clock", identity.clock_hz
         if self._args.virtual:
             self._note(Check(name, "ok", f"{nominal / 1e6:g} MHz, modelled and not measured"))
             return nominal
-        counted = round(speeds.clock_hz(fabric.driver.cycles))
+        counted = round(speeds.clock_hz(driver.cycles))
         sound = abs(counted - nominal) <= _CLOCK_TOLERANCE * nominal
         detail = f"{counted / 1e6:.2f} MHz counted, {nominal / 1e6:.2f} MHz set"
         self._note(Check(name, "ok" if sound else "failed", detail))

@@ -1,27 +1,27 @@
 """The speeds of the fabric's clock, of the network link and of the agent itself."""
 
+import contextlib
 import fcntl
-import os
 import socket
+import statistics
 import struct
 import subprocess
 import sys
+import tempfile
 import termios
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-import grpc
-
-from .. import abi
-from .._proto import board_pb2 as pb
-from .._proto.board_pb2_grpc import BoardServiceStub
+from .. import _native, abi
 from ..errors import AccelError
 from .system import read
 
 _CLOCK_S, _SEND_S, _AGENT_CPU_S = 0.5, 2.0, 0.5
-_CONNECT_S, _CALL_S, _START_S = 10.0, 120.0, 3600.0
+_CONNECT_S, _START_S = 10.0, 3600.0
 _PAYLOAD_BYTES = 256 << 10
+_ROUND_TRIPS = 200
+_IDENTITY = "spiffe://kempool/doctor"
 
 
 def clock_hz(cycles: Callable[[], int]) -> float:
@@ -59,50 +59,51 @@ def tcp_bits_per_s(host: str, port: int) -> float:
     return float(8 * (sent - queued) / elapsed)
 
 
-def agent_bytes_per_s(hardware: Sequence[str], socket_path: Path) -> float:
-    """Starts an agent, and finds the bytes in and out for each second of its CPU time.
+def agent_speeds(hardware: Sequence[str]) -> tuple[float, float]:
+    """Starts an agent under mutual TLS, on loopback. Returns the median time for a batch of one
+    job, and the bytes in and out of large batches for each second of the agent's CPU time.
 
-    The shell refuses each batch's one job unread, so only gRPC and the copies are left.
+    The shell refuses each batch's one job unread, so only the link and the copies are left.
     """
-    address = f"unix:{socket_path}"
-    command = [sys.executable, "-m", "kempool_accel.agent", *hardware, "--listen", address]
+    with tempfile.TemporaryDirectory() as folder:
+        files = trial_files(Path(folder))
+        with _agent([*hardware, *tls_options(files)]) as (pid, address):
+            probe = _native.Probe(address, files, _START_S)
+            trips = probe.send(_ROUND_TRIPS, abi.DESCRIPTOR.size, abi.COMPLETION.size)
+            start, batches = cpu_seconds(pid), 0
+            while (spent := cpu_seconds(pid) - start) < _AGENT_CPU_S:
+                batches += len(probe.send(4, _PAYLOAD_BYTES, _PAYLOAD_BYTES))
+    return statistics.median(trips), batches * 2 * _PAYLOAD_BYTES / spent
+
+
+def trial_files(folder: Path) -> tuple[Path, Path, Path]:
+    """An authority, a certificate for both ends of a link on loopback, and its key."""
+    files = folder / "ca.pem", folder / "trial.pem", folder / "trial.key"
+    for path, text in zip(files, _native.trial_certificate([_IDENTITY, "127.0.0.1"]), strict=True):
+        path.write_text(text)
+    return files
+
+
+def tls_options(files: tuple[Path, Path, Path]) -> list[str]:
+    ca, certificate, key = files
+    options = f"--client-ca={ca}", f"--cert={certificate}", f"--cert-key={key}"
+    return [*options, f"--allow=uri:{_IDENTITY}"]
+
+
+def cpu_seconds(pid: int) -> float:
+    """By the process's own clock, whose id is made as clock_getcpuclockid makes it."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
+@contextlib.contextmanager
+def _agent(options: Sequence[str]) -> Iterator[tuple[int, str]]:
+    """Its process and its address."""
+    command = [sys.executable, "-m", "kempool_accel.agent", *options, "--listen", "127.0.0.1:0"]
     command += ["--exit-with-parent", "--log-level", "error"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as agent:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as agent:
         try:
-            if not agent.stdout or not agent.stdout.readline():
+            if not agent.stdout or not (line := agent.stdout.readline()):
                 raise AccelError("the agent did not start")
-            with grpc.insecure_channel(address) as channel:
-                return _pump(BoardServiceStub(channel), agent.pid)  # type: ignore[no-untyped-call]
-        except grpc.RpcError as error:
-            raise AccelError(f"the agent answers: {error.details()}") from None
+            yield agent.pid, line.split()[-1]
         finally:
             agent.terminate()
-
-
-def _pump(stub: BoardServiceStub, pid: int) -> float:
-    statuses = stub.WatchStatus(pb.WatchStatusRequest(), timeout=_START_S)
-    status = next(s for s in statuses if s.state in (pb.STATE_READY, pb.STATE_FAILED))
-    statuses.cancel()
-    if status.state == pb.STATE_FAILED:
-        raise AccelError(status.reason)
-    # Its output would lie over the completions.
-    refused = abi.Descriptor.unpack(bytes(abi.DESCRIPTOR.size))._replace(out_words=1)
-    request = pb.RunBatchRequest(
-        build_hash=status.build.build_hash,
-        job_count=1,
-        input=refused.pack().ljust(_PAYLOAD_BYTES, b"\0"),
-        output_bytes=_PAYLOAD_BYTES,
-        known_answers=True,
-    )
-    start, batches = _cpu_seconds(pid), 0
-    while (spent := _cpu_seconds(pid) - start) < _AGENT_CPU_S:
-        done = abi.Completion.unpack(stub.RunBatch(request, timeout=_CALL_S).output)
-        if done.status != abi.Status.BAD_DESCRIPTOR:
-            raise AccelError(f"a bad descriptor got the status {done.status}")
-        batches += 1
-    return batches * 2 * _PAYLOAD_BYTES / spent
-
-
-def _cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

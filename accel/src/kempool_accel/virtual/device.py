@@ -12,7 +12,7 @@ from pynqmetadata.frontends import Metadata
 
 from .. import abi
 from ..errors import HardwareError
-from .simulator import Simulator
+from .simulator import Port, Simulator
 
 #: The contiguous memory that a PYNQ-Z2 has for DMA.
 MEMORY_BYTES = 128 << 20
@@ -33,6 +33,8 @@ class Allocation:
     address: int
     cpu: bytearray = field(repr=False)
     dram: bytearray = field(repr=False)
+    #: Of the two. A slice of a bytearray would be a third copy, in Python's heap.
+    views: tuple[memoryview, memoryview] = field(repr=False)
 
 
 class VirtualBoard(pynq.Device):  # type: ignore[misc]
@@ -73,6 +75,12 @@ class VirtualBoard(pynq.Device):  # type: ignore[misc]
         self.simulator.reset()
         self.post_download(bitstream, parser)
 
+    def port(self, address: int) -> Port:
+        """The registers of the shell at this address, for the driver."""
+        if address != SHELL_BASE:
+            raise HardwareError(f"no shell is at {address:#x}; a real board would hang")
+        return self.simulator.port
+
     def read_registers(self, address: int, length: int) -> bytes:
         words = (self._read(at) for at in range(address, address + length, 4))
         return b"".join(word.to_bytes(4, "little") for word in words)
@@ -90,7 +98,8 @@ class VirtualBoard(pynq.Device):  # type: ignore[misc]
         if size + sum(len(allocation.dram) for allocation in self.allocations) > MEMORY_BYTES:
             raise MemoryError(f"the board has {MEMORY_BYTES >> 20} MiB for buffers")
         address = self._next_address
-        allocation = Allocation(address, bytearray(_STALE) * size, bytearray(_STALE) * size)
+        cpu, dram = bytearray(_STALE) * size, bytearray(_STALE) * size
+        allocation = Allocation(address, cpu, dram, (memoryview(cpu), memoryview(dram)))
         # A gap of at least a page follows each buffer, so that an overrun hits nothing.
         self._next_address += (size // _PAGE + 2) * _PAGE
         self.simulator.map(address, allocation.dram)
@@ -99,12 +108,16 @@ class VirtualBoard(pynq.Device):  # type: ignore[misc]
             shape, dtype, buffer=allocation.cpu, device=self, device_address=address, bo=allocation
         )
 
-    # As in pynq 3.1, both act on the whole allocation, whatever range they are given.
-    def flush(self, allocation: Allocation, *_range: int) -> None:
-        allocation.dram[:] = allocation.cpu
+    # As in pynq 3.0, both act on their range alone.
+    def flush(self, allocation: Allocation, offset: int, _pointer: int, size: int) -> None:
+        cpu, dram = allocation.views
+        part = slice(offset, offset + size)
+        dram[part] = cpu[part]
 
-    def invalidate(self, allocation: Allocation, *_range: int) -> None:
-        allocation.cpu[:] = allocation.dram
+    def invalidate(self, allocation: Allocation, offset: int, _pointer: int, size: int) -> None:
+        cpu, dram = allocation.views
+        part = slice(offset, offset + size)
+        cpu[part] = dram[part]
 
     def _read(self, address: int) -> int:
         if address in _CLOCK_REGISTERS:

@@ -11,7 +11,8 @@ from typing import Any
 
 from .. import abi
 from ..bitstreams import Image
-from .device import SHELL_BASE, Allocation, VirtualBoard
+from .device import Allocation, VirtualBoard
+from .simulator import Port, Write
 
 
 class FaultyBoard(VirtualBoard):
@@ -23,23 +24,29 @@ class FaultyBoard(VirtualBoard):
         self._hung = False
         self._last_output = b""
 
-    def write_registers(self, address: int, data: bytes) -> None:
-        if address == SHELL_BASE + abi.Register.WIPE:
-            self._hung = False
-        elif address == SHELL_BASE + abi.Register.DOORBELL:
-            self._hung = self._hung or self._strikes("hang")
-            if self._hung:  # The clock runs on, but no batch ends until the next wipe.
-                return
-        super().write_registers(address, data)
+    def port(self, address: int) -> Port:
+        port = super().port(address)
+        forward = Write(port.write)
+
+        def write(board: int, offset: int, value: int) -> Any:
+            if offset == abi.Register.WIPE:
+                self._hung = False
+            elif offset == abi.Register.DOORBELL:
+                self._hung = self._hung or self._strikes("hang")
+                if self._hung:  # The clock runs on, but no batch ends until the next wipe.
+                    return None
+            return forward(board, offset, value)
+
+        return port.through(write=write)
 
     def allocate(self, shape: Any, dtype: Any, **options: Any) -> Any:
         if (self._switches / "no-memory").exists():
             raise MemoryError("no contiguous memory is left")
         return super().allocate(shape, dtype, **options)
 
-    def invalidate(self, allocation: Allocation, *_range: int) -> None:
+    def invalidate(self, allocation: Allocation, *part: int) -> None:
         """The driver does this only to read a batch's output."""
-        super().invalidate(allocation)
+        super().invalidate(allocation, *part)
         entry, output = self._entry(allocation), allocation.cpu
         size = entry.output_words * abi.WORD_BYTES
         earlier, self._last_output = self._last_output, bytes(output[:size])

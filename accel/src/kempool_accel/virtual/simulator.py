@@ -5,11 +5,9 @@ import os
 import weakref
 from ctypes import c_bool, c_char_p, c_uint32, c_uint64, c_void_p
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from ..errors import HardwareError
-
-#: The most cycles that one polling read covers. Between two, the driver can submit a batch.
-POLL_CYCLES = 2000
 
 _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "board_open": (c_void_p, [c_uint32, c_bool, c_char_p]),
@@ -17,9 +15,33 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "board_cycles": (c_uint64, [c_void_p]),
     "board_map": (c_char_p, [c_void_p, c_uint64, c_void_p, c_uint64]),
     "board_reset": (c_char_p, [c_void_p]),
-    "board_write": (c_char_p, [c_void_p, c_uint32, c_uint32]),
     "board_poll": (c_char_p, [c_void_p, c_uint32, c_void_p, c_uint32]),
+    "board_write": (c_char_p, [c_void_p, c_uint32, c_uint32]),
 }
+
+#: The types of `board_poll` and `board_write`. Each returns null, or why the board has stopped.
+Poll = ctypes.CFUNCTYPE(c_void_p, c_void_p, c_uint32, ctypes.POINTER(c_uint32), c_uint32)
+Write = ctypes.CFUNCTYPE(c_void_p, c_void_p, c_uint32, c_uint32)
+
+
+class Port(NamedTuple):
+    """The shell's registers, as C functions that the driver calls with no Python between."""
+
+    #: The functions' first argument, and then their addresses.
+    board: int
+    poll: int
+    write: int
+    #: Keeps all three valid.
+    owner: object
+
+    def through(self, poll: Any = None, write: Any = None) -> "Port":
+        """A port with Python functions of the types `Poll` and `Write` in place of these."""
+        polling, writing = Poll(poll or self.poll), Write(write or self.write)
+        return Port(self.board, _address(polling), _address(writing), (self, polling, writing))
+
+
+def _address(function: Any) -> int:
+    return ctypes.cast(function, c_void_p).value or 0
 
 
 class Simulator:
@@ -41,7 +63,11 @@ class Simulator:
         # Not at exit, when another thread may still be clocking it.
         weakref.finalize(self, self._library.board_close, self._board).atexit = False
         self._memories: list[ctypes.Array[ctypes.c_char]] = []
-        self._last_read: tuple[int, int] | None = None
+
+    @property
+    def port(self) -> Port:
+        functions = self._library.board_poll, self._library.board_write
+        return Port(self._board, _address(functions[0]), _address(functions[1]), self)
 
     @property
     def cycles(self) -> int:
@@ -59,18 +85,10 @@ class Simulator:
         self._call("board_write", offset, value)
 
     def read(self, offset: int) -> int:
-        """Reads a register.
-
-        Reading one register twice running is polling. The harness then goes on polling by itself,
-        until the value changes or `POLL_CYCLES` pass, so Python runs once for all those reads.
-        """
-        last_offset, last_value = self._last_read or (None, 0)
-        value = c_uint32(last_value)
-        self._call("board_poll", offset, ctypes.byref(value), POLL_CYCLES * (offset == last_offset))
-        self._last_read = offset, value.value
+        value = c_uint32()
+        self._call("board_poll", offset, ctypes.byref(value), 0)
         return value.value
 
     def _call(self, function: str, *arguments: object) -> None:
-        self._last_read = None
         if failure := getattr(self._library, function)(self._board, *arguments):
             raise HardwareError(f"the virtual board stopped: {failure.decode()}")

@@ -169,7 +169,7 @@ impl AgentLink {
                 Err(_) => drop(self.uploading.lock().await),
             }
         };
-        request.key = key.to_vec();
+        request.key = key.to_vec().into();
         self.send(request).await
     }
 
@@ -186,13 +186,13 @@ impl AgentLink {
         let request = RunBatchRequest {
             build_hash: build.hash,
             job_count: layout.jobs() as u32,
-            input: mem::take(&mut input),
+            input: mem::take(&mut *input).into(),
             output_bytes: layout.output_bytes() as u32,
             count_stages: purpose == Purpose::Measuring,
             known_answers: purpose == Purpose::Testing,
             server: self.server,
             key_sha256: layout.key.map_or_else(Vec::new, |(name, _)| name.to_vec()),
-            key: Vec::new(),
+            key: Default::default(),
         };
         let response = match layout.key {
             None => self.send(request).await?,

@@ -26,16 +26,17 @@ pub struct BoardRun {
 }
 
 /// Waits for the agent to be ready, then runs the jobs as they are. Nothing is checked but private
-/// keys that must be prepared.
+/// keys that must be prepared. `tell` hears what the agent says that it is doing meanwhile.
 pub async fn run_once(
     address: Address,
     jobs: &[Arc<Job>],
     limit: Duration,
+    tell: impl Fn(&str),
 ) -> Result<BoardRun, Fault> {
     let deadline = Instant::now() + limit;
     let late = |why: &str| FaultKind::Timeout.because(format!("no answer in {limit:?}: {why}"));
     let mut waiting_for = String::from("the agent is silent");
-    let ready = timeout_at(deadline, ready(Agent::new(address), &mut waiting_for)).await;
+    let ready = timeout_at(deadline, ready(Agent::new(address), &mut waiting_for, tell)).await;
     let (link, build) = ready.map_err(|_| late(&waiting_for))??;
 
     for job in jobs {
@@ -62,7 +63,11 @@ pub async fn run_once(
     })
 }
 
-async fn ready(agent: Agent, waiting_for: &mut String) -> Result<(AgentLink, Build), Fault> {
+async fn ready(
+    agent: Agent,
+    waiting_for: &mut String,
+    tell: impl Fn(&str),
+) -> Result<(AgentLink, Build), Fault> {
     let (link, mut reports) = loop {
         match agent.connect().await {
             Ok(connection) => break connection,
@@ -74,6 +79,7 @@ async fn ready(agent: Agent, waiting_for: &mut String) -> Result<(AgentLink, Bui
         match report?.condition {
             Condition::Ready(build) => return Ok((link, build)),
             Condition::Unready(BoardState::Starting | BoardState::Loading, reason) => {
+                tell(&reason);
                 *waiting_for = reason;
             }
             Condition::Unready(_, reason) => return Err(FaultKind::Error.because(reason)),

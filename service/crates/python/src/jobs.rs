@@ -1,6 +1,10 @@
 //! Explicit jobs below the API, for known-answer tests and benchmarks.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{
+    pin::pin,
+    sync::{Arc, mpsc},
+    time::Duration,
+};
 
 use kempool_abi::Status;
 use kempool_algorithms::{Input, KeyForm, Operation, Output};
@@ -216,12 +220,13 @@ pub(crate) fn encapsulate_from_stream(
 }
 
 #[pyfunction]
-#[pyo3(signature = (address, jobs, timeout=600.0))]
+#[pyo3(signature = (address, jobs, timeout=600.0, tell=None))]
 pub(crate) fn run_on_board(
     py: Python<'_>,
     address: &str,
     jobs: Vec<Job>,
     timeout: f64,
+    tell: Option<Py<PyAny>>,
 ) -> PyResult<BoardRun> {
     let limit = Duration::try_from_secs_f64(timeout)
         .or_raise::<InputError>()?
@@ -229,12 +234,17 @@ pub(crate) fn run_on_board(
     let target = address.parse().or_raise::<InputError>()?;
     let jobs: Vec<_> = jobs.into_iter().map(|job| job.0).collect();
     let runtime = Builder::new_current_thread().enable_all().build()?;
-    let mut running = pin!(kempool_board::run_once(target, &jobs, limit));
+    let (told, news) = mpsc::channel();
+    let note = move |doing: &str| told.send(doing.to_owned()).unwrap_or_default();
+    let mut running = pin!(kempool_board::run_once(target, &jobs, limit, note));
     let run = loop {
         let step = async { time::timeout(SIGNAL_CHECK, &mut running).await };
         match py.detach(|| runtime.block_on(step)) {
             Ok(run) => break run,
             Err(_) => py.check_signals()?,
+        }
+        if let (Some(tell), Some(doing)) = (&tell, news.try_iter().last()) {
+            tell.call1(py, (doing,))?;
         }
     };
     let run = run.map_err(|fault| BoardError::new_err(format!("board {address}: {fault}")))?;

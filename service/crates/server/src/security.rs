@@ -1,10 +1,7 @@
 //! The policy, the certificates and the audit log: opened at the start, and then kept current.
 
 use std::{
-    fs::File,
-    hash::{DefaultHasher, Hasher},
-    io::{self, ErrorKind, Read},
-    path::PathBuf,
+    io::{self, ErrorKind},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -17,14 +14,12 @@ use std::{
 use kempool_access::{Access, Audit, Policy};
 use kempool_metrics::{Kind, Metric, Sample};
 use kempool_settings::Settings;
-use kempool_tls::{Acceptor, ClientFiles, Connector, ServerFiles};
+use kempool_tls::{Acceptor, ClientFiles, Connector, FileWatch, ServerFiles};
 use tokio::net::UnixStream;
 
 /// How often files are read. A change counts once two readings in a row agree.
 const POLL: Duration = Duration::from_millis(500);
 const FLUSH: Duration = Duration::from_secs(1);
-/// More than any of the files may have.
-const MAX_FILE_BYTES: u64 = 32 << 20;
 
 pub(crate) struct Security {
     pub(crate) access: Arc<Access>,
@@ -56,7 +51,7 @@ impl Security {
 
         let mut groups = Vec::new();
         if let Some(path) = settings.policy.clone() {
-            let (files, access) = (Files::new([&path]), Arc::clone(&access));
+            let (files, access) = (FileWatch::new([&path]), Arc::clone(&access));
             let load = move || Policy::read(&path).map(|policy| access.set_policy(policy));
             load().map_err(|problem| invalid("policy", problem))?;
             groups.push(Group::new("policy", files, load));
@@ -143,7 +138,7 @@ fn open_acceptor(
     else {
         return Ok(None);
     };
-    let files = Files::new(
+    let files = FileWatch::new(
         [&certificate, &key, &client_ca]
             .into_iter()
             .chain(&tls.revoked),
@@ -166,7 +161,7 @@ fn open_connector(settings: &Settings, groups: &mut Vec<Group>) -> io::Result<Op
     let (Some(certificate), Some(key), Some(ca)) = (tls.certificate, tls.key, tls.ca) else {
         return Ok(None);
     };
-    let files = Files::new([&certificate, &key, &ca]);
+    let files = FileWatch::new([&certificate, &key, &ca]);
     let paths = ClientFiles {
         ca,
         certificate,
@@ -183,53 +178,9 @@ fn open_connector(settings: &Settings, groups: &mut Vec<Group>) -> io::Result<Op
     Ok(Some(connector))
 }
 
-/// Files that are loaded together. They are compared by their contents, since Kubernetes and others
-/// replace them by moving links, which changes no time stamp.
-struct Files {
-    paths: Vec<PathBuf>,
-    /// Their digest when loading was last tried, and when they were last read.
-    tried: u64,
-    seen: u64,
-}
-
-impl Files {
-    /// To be made before the first load, so that no change falls between the two.
-    fn new<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Self {
-        let paths = Vec::from_iter(paths.into_iter().cloned());
-        let now = digest(&paths);
-        Self {
-            paths,
-            tried: now,
-            seen: now,
-        }
-    }
-
-    fn have_settled_on_a_change(&mut self) -> bool {
-        let now = digest(&self.paths);
-        let changed = now == self.seen && now != self.tried;
-        self.seen = now;
-        if changed {
-            self.tried = now;
-        }
-        changed
-    }
-}
-
-fn digest(paths: &[PathBuf]) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    // A pipe can be read only once, and that is for the load.
-    for path in paths.iter().filter(|path| path.is_file()) {
-        let mut bytes = Vec::new();
-        let read = File::open(path).and_then(|it| it.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
-        hasher.write_usize(read.unwrap_or(usize::MAX));
-        hasher.write(&bytes);
-    }
-    hasher.finish()
-}
-
 struct Group {
     name: &'static str,
-    files: Files,
+    files: FileWatch,
     load: Box<dyn Fn() -> Result<(), String> + Send>,
     stale: Arc<AtomicBool>,
 }
@@ -237,7 +188,7 @@ struct Group {
 impl Group {
     fn new<E: ToString>(
         name: &'static str,
-        files: Files,
+        files: FileWatch,
         load: impl Fn() -> Result<(), E> + Send + 'static,
     ) -> Self {
         Self {
@@ -249,7 +200,7 @@ impl Group {
     }
 
     fn poll(&mut self) {
-        if self.files.have_settled_on_a_change() {
+        if self.files.has_settled_on_a_change() {
             let (setting, loaded) = (self.name, (self.load)());
             self.stale.store(loaded.is_err(), Relaxed);
             match loaded {

@@ -20,7 +20,9 @@ use tokio::{
 };
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
-use crate::{Expiry, TLS13, TlsError, certificate::identity, files, provider};
+use crate::{
+    Expiry, TLS13, TlsError, certificate::identity, files, has_aes_instructions, provider,
+};
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 /// How long a refused peer gets to read the alert, which closing on its unread data would destroy.
@@ -126,6 +128,7 @@ impl Loaded {
         // A resumed session would skip the check of its certificate.
         config.session_storage = Arc::new(NoServerSessionStorage {});
         config.send_tls13_tickets = 0;
+        config.ignore_client_order = !has_aes_instructions();
         let configs = [Protocol::Grpc, Protocol::Http].map(|protocol| {
             config.alpn_protocols = vec![protocol.alpn()];
             Arc::new(config.clone())

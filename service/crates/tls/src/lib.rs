@@ -5,6 +5,7 @@ mod certificate;
 mod connector;
 mod files;
 pub mod pki;
+mod watch;
 
 use std::{error::Error, fmt, path::Path, sync::Arc};
 
@@ -17,6 +18,7 @@ use rustls::crypto::{
     CryptoProvider,
     aws_lc_rs::{self, kx_group},
 };
+pub use watch::FileWatch;
 
 const TLS13: &str = "the provider has TLS 1.3's cipher suites";
 
@@ -43,10 +45,30 @@ fn provider(allow_classical: bool) -> Arc<CryptoProvider> {
     if allow_classical {
         kx_groups.extend([kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1]);
     }
-    Arc::new(CryptoProvider {
+    let mut provider = CryptoProvider {
         kx_groups,
         ..aws_lc_rs::default_provider()
-    })
+    };
+    if !has_aes_instructions() {
+        let chacha = rustls::CipherSuite::TLS13_CHACHA20_POLY1305_SHA256;
+        (provider.cipher_suites).sort_by_key(|suite| suite.suite() != chacha);
+    }
+    Arc::new(provider)
+}
+
+/// Without them, as on a PYNQ-Z2, ChaCha20-Poly1305 is several times quicker than AES-GCM.
+fn has_aes_instructions() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return std::arch::is_x86_feature_detected!("aes");
+    #[cfg(target_arch = "aarch64")]
+    return std::arch::is_aarch64_feature_detected!("aes");
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    false
+}
+
+/// Does now what the first handshake would do: AWS-LC spends tens of milliseconds seeding itself.
+pub fn seed_randomness() {
+    provider(false).secure_random.fill(&mut [0]).ok();
 }
 
 #[cfg(test)]

@@ -24,12 +24,10 @@ class Report:
     message: str
     done: float | None = None
     """From 0 to 1, if the line reports progress."""
-    given_up: bool = False
-    """The agent still runs, but its board stays out of service until the agent is restarted."""
 
 
 def parse(line: str) -> Report:
-    """Understands `[ 40%] message`, `error: message` and the agent's JSON log."""
+    """Understands `[ 40%] message` and `error: message`, and puts the agent's log into words."""
     if match := _PROGRESS.fullmatch(line):
         return Report("info", match[2], int(match[1]) / 100)
     with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
@@ -43,9 +41,5 @@ def _from_record(record: dict[str, str]) -> Report:
     record.pop("time", None)
     level = _LEVELS.get(record.pop("level"), "info")
     event, reason = record.pop("event"), record.pop("reason", "")
-    if event == "state":
-        event, done = record.pop("state"), record.pop("progress", 0)
-        if event == "compiling":
-            return Report(level, reason or event, float(done))
     words = " ".join([event.replace("_", " "), *(f"{k}={v}" for k, v in record.items())])
-    return Report(level, f"{words}: {reason}" if reason else words, given_up=event == "failed")
+    return Report(level, f"{words}: {reason}" if reason else words)

@@ -59,8 +59,11 @@ def timings(
         command = virtual.command("bench", address, *flags)
         with flow.running("the virtual board", command, update) as board:
 
+            def tell(doing: str) -> None:
+                update(doing, None)
+
             def run(jobs: Sequence[_native.Job]) -> _native.BoardRun:
-                return board.call(lambda: _native.run_on_board(address, jobs, _BOARD_TIMEOUT))
+                return board.call(lambda: _native.run_on_board(address, jobs, _BOARD_TIMEOUT, tell))
 
             for index, (algorithm, operation) in enumerate(cases):
                 update(f"simulating {algorithm} {operation}", index / len(cases))

@@ -15,7 +15,11 @@ _POLL_SECONDS = 0.1
 
 
 class Supervisor:
-    """Starts one agent in the background, relays its log, and restarts it if it fails."""
+    """Starts one agent in the background, relays its log, and restarts it if it exits.
+
+    The pool learns the board's state from the agent itself. This tells it only what happens before
+    the agent answers: how far its environment has been set up, and why it could not start.
+    """
 
     def __init__(
         self, server: _native.Server, name: str, command: list[str], stopping: threading.Event
@@ -25,7 +29,6 @@ class Supervisor:
         self._command = command
         self._stopping = stopping
         self._last_error: str | None = None
-        self._given_up = False
         self._thread = threading.Thread(target=self._supervise, name=name)
         self._thread.start()
 
@@ -51,24 +54,22 @@ class Supervisor:
 
     def _run_agent(self) -> str:
         """Run it until it dies or the server stops, and say what became of it."""
-        self._last_error, self._given_up = None, False
+        self._last_error = None
         self._server.report_launch(self._name, starting=True, reason="starting the agent")
         try:
             child = Child(self._command, self._relay)
         except OSError as error:
             return f"could not be started ({error.strerror})"
-        while child.poll() is None and not self._given_up:
+        while child.poll() is None:
             if self._stopping.wait(_POLL_SECONDS):
                 break
-        status = child.close()
-        fate = "gave up" if self._given_up else describe_exit(status)
+        fate = describe_exit(child.close())
         return f"{fate} ({self._last_error})" if self._last_error else fate
 
     def _relay(self, line: str) -> None:
         news = report.parse(line)
         message = news.message if news.done is None else f"{news.message} ({news.done:.0%})"
         _native.log(news.level, self._name, message)
-        self._given_up |= news.given_up
         if news.level == "error":
             self._last_error = message
         elif news.done is not None:

@@ -1,5 +1,5 @@
 // Clocks the Verilated top level between an AXI4-Lite master and the DRAM model.
-// simulator.py calls the C functions at the end. Time passes only inside them.
+// simulator.py and the driver call the C functions at the end. Time passes only inside them.
 
 #include <memory>
 
@@ -31,7 +31,7 @@ class Board {
 #endif
   }
 
-  // Runs one call from Python. Returns null, or why the board has stopped for good.
+  // Runs one call. Returns null, or why the board has stopped for good.
   template <typename Call>
   const char* guarded(Call call) {
     Verilated::threadContextp(&context_);

@@ -165,10 +165,11 @@ class Dram {
   void commit_write() {
     const Burst& burst = responses_.front();
     for (unsigned beat = 0; beat < burst.beats; ++beat, beats_.pop_front()) {
-      const WriteBeat& w = beats_.front();
+      WriteBeat& w = beats_.front();
       for (unsigned byte = 0; byte < kBeatBytes; ++byte) {
         if (w.strb >> byte & 1) burst.bytes[beat * kBeatBytes + byte] = w.data >> 8 * byte;
       }
+      static_cast<volatile uint64_t&>(w.data) = 0;  // The queue frees its memory without wiping it.
     }
     responses_.pop_front();
     pins_.bvalid = false;

@@ -1,1 +1,0 @@
-"""Stubs for the board protocol, written by accel/generate.py."""

@@ -1,0 +1,238 @@
+//! The board as its servers see it: the queue and the policy, behind one lock.
+
+use std::{
+    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
+    thread,
+    time::{Duration, Instant},
+};
+
+use kempool_driver::{
+    Batch, Error, Key, KeyCache, Limits,
+    platform::{Description, Image},
+};
+use kempool_proto::board::WatchStatusResponse;
+use kempool_steward::{Catalogue, Phase, Policy, Steward};
+use tokio::sync::watch;
+use tonic::Status;
+
+use crate::{
+    QueueLimits,
+    queue::{Answer, Queue},
+    state::{Load, State, offer},
+    status,
+};
+
+/// Hears how far a preparation has come, from 0 to 1, and what it is doing.
+pub type Progress = Box<dyn Fn(f32, &str) + Send + Sync>;
+
+/// Something that a board can load.
+pub trait Bitstream: Send + Sync {
+    /// What is known of it beforehand.
+    fn description(&self) -> &Description;
+    /// Does what may be done while another bitstream runs, such as compiling. May take minutes.
+    fn prepare(&self, progress: Progress) -> kempool_driver::Result<Arc<dyn Image>>;
+}
+
+/// What an agent is started with.
+pub struct Settings {
+    /// The operator's name for the board.
+    pub name: String,
+    /// Whether a simulator runs the logic.
+    pub simulated: bool,
+    /// What the board can load.
+    pub bitstreams: Vec<Box<dyn Bitstream>>,
+    /// The index of the one that it starts with.
+    pub first: usize,
+    /// It has just that one, and offers nothing to bid for.
+    pub fixed: bool,
+    /// The driver's bounds.
+    pub limits: Limits,
+    /// The queue's bounds.
+    pub queue: QueueLimits,
+    /// The steward's settings.
+    pub policy: Policy,
+}
+
+/// A batch, with what the board must know before it accepts it.
+pub(crate) struct Submission {
+    pub(crate) batch: Batch,
+    pub(crate) key: Option<Key>,
+    pub(crate) build_hash: u64,
+    pub(crate) server: u64,
+    pub(crate) known_answers: bool,
+}
+
+/// One board, which runs batches in the order they come.
+pub struct Board {
+    pub(crate) settings: Settings,
+    state: Mutex<State>,
+    /// Wakes the board's thread, and whoever waits for it to end.
+    changed: Condvar,
+    status: watch::Sender<WatchStatusResponse>,
+    born: Instant,
+}
+
+impl Board {
+    /// It does nothing until a thread calls [`crate::work`]. Fails if the state file can't be used.
+    pub fn new(settings: Settings) -> Result<Arc<Self>, String> {
+        let bitstreams = settings.bitstreams.iter();
+        let catalogue = Catalogue {
+            offers: bitstreams.map(|it| offer(it.description())).collect(),
+            first: settings.first,
+            fixed: settings.fixed,
+        };
+        let steward = Steward::new(catalogue, settings.policy.clone(), Duration::ZERO)?;
+        let keys = KeyCache::new(&settings.limits);
+        let state = State::new(steward, Queue::new(settings.queue), keys);
+        Ok(Arc::new(Self {
+            status: watch::Sender::new(status::describe(&settings, &state)),
+            state: Mutex::new(state),
+            changed: Condvar::new(),
+            born: Instant::now(),
+            settings,
+        }))
+    }
+
+    /// Drops all batches and wipes the hardware. Returns whether it is known to be clean.
+    pub fn stop(self: &Arc<Self>) -> bool {
+        self.update(|state, _| {
+            state.enter(Phase::Stopping, "the agent is exiting", 0.0);
+            state.load = None;
+        });
+        let state = self.lock();
+        // Then no batch has run, and none will. The thread may be in a build that takes minutes.
+        if state.epoch == 0 {
+            return true;
+        }
+        let patience = 3 * self.settings.limits.timeout + Duration::from_secs(1);
+        let waited = (self.changed).wait_timeout_while(state, patience, |it| it.wiped.is_none());
+        waited.unwrap_or_else(PoisonError::into_inner).0.wiped == Some(true)
+    }
+
+    /// The most batches that it holds, running or waiting.
+    pub(crate) fn depth(&self) -> usize {
+        self.settings.limits.batches_in_flight + self.settings.queue.batches
+    }
+
+    pub(crate) fn watch(&self) -> watch::Receiver<WatchStatusResponse> {
+        self.status.subscribe()
+    }
+
+    /// Returns `None` if the cache lacks the batch's key. Otherwise the key stays there until the
+    /// batch has ended or left.
+    pub(crate) fn submit(&self, submission: Submission) -> Result<Option<Answer>, Status> {
+        let (mut batch, wanted) = (submission.batch, submission.build_hash);
+        self.settings.limits.check(&batch).map_err(refusal)?;
+        let (mut state, now) = (self.lock(), Instant::now());
+        let hash = match (&state.loaded, state.phase, state.steward.absence()) {
+            (Some((_, identity)), Phase::Ready, None) => identity.build_hash,
+            _ => return Err(Status::unavailable(status::summary(&state))),
+        };
+        if wanted != hash {
+            return Err(Status::failed_precondition(format!(
+                "build_hash: the board runs {hash:016x}, but the batch is for {wanted:016x}"
+            )));
+        }
+        state.queue.prune(now);
+        if state.queue.len() >= self.depth() {
+            let problem = format!("the board holds {} batches already", state.queue.len());
+            return Err(Status::resource_exhausted(problem));
+        }
+        if let Some(key) = submission.key {
+            let (known, bytes) = (state.keys.contains(&key), key.bytes());
+            batch.key = match state.keys.pin(key) {
+                Err(Error::KeyMissing) => return Ok(None),
+                pinned => Some(pinned.map_err(refusal)?),
+            };
+            if !known {
+                tracing::info!(bytes, "key_cached");
+            }
+        }
+        let is_work = !submission.known_answers;
+        if is_work {
+            state.steward.note_work(batch.jobs);
+        }
+        let answer = state.queue.push(batch, submission.server, is_work, now);
+        drop(state);
+        self.changed.notify_all();
+        Ok(Some(answer))
+    }
+
+    /// Changes the state, given the steward's time. Then lets the steward act, and tells the board's
+    /// thread and the watchers of whatever is new.
+    pub(crate) fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut State, Duration) -> T) -> T {
+        let (mut state, now) = (self.lock(), self.born.elapsed());
+        let result = change(&mut state, now);
+        let facts = state.facts();
+        if let Some(index) = state.steward.review(facts, now) {
+            self.begin_load(&mut state, index);
+        }
+        let status = status::describe(&self.settings, &state);
+        let is_new = *self.status.borrow() != status;
+        if is_new {
+            self.status.send_replace(status);
+        }
+        let is_due = state.load.as_ref().is_some_and(|load| load.image.is_some());
+        if is_due || state.reset.is_some() || state.phase == Phase::Stopping {
+            self.changed.notify_all();
+        }
+        result
+    }
+
+    /// Prepares the bitstream on a thread of its own, while the board goes on serving.
+    fn begin_load(self: &Arc<Self>, state: &mut State, index: usize) {
+        let wanted = self.settings.bitstreams[index].description().clone();
+        tracing::info!(bitstream = %wanted, batches = state.queue.len(), "load_started");
+        state.load_error.clear();
+        state.load = Some(Load {
+            wanted,
+            doing: "preparing".into(),
+            progress: 0.0,
+            image: None,
+        });
+        let (board, told) = (Arc::clone(self), Arc::clone(self));
+        let progress = move |progress, doing: &str| {
+            tracing::info!(doing, progress, "load_progress");
+            told.update(|state, _| {
+                if let Some(load) = &mut state.load {
+                    (load.doing, load.progress) = (doing.into(), progress);
+                }
+            });
+        };
+        let preparing = thread::Builder::new().name("load".into()).spawn(move || {
+            let prepared = board.settings.bitstreams[index].prepare(Box::new(progress));
+            let prepared = prepared.map_err(|error| error.to_string());
+            board.update(|state, now| match (prepared, &mut state.load) {
+                (Ok(image), Some(load)) => load.image = Some(image),
+                (prepared, _) => state.end_load(prepared.err(), now),
+            });
+        });
+        if let Err(error) = preparing {
+            let failure = format!("can't start a thread: {error}");
+            state.end_load(Some(failure), self.born.elapsed());
+        }
+    }
+
+    /// For changes that show in no status. Never call the platform while holding this.
+    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Sleeps until the board's thread has something new to do, or the time is up.
+    pub(crate) fn rest<'a>(
+        &self,
+        state: MutexGuard<'a, State>,
+        time: Duration,
+    ) -> MutexGuard<'a, State> {
+        let waited = self.changed.wait_timeout(state, time);
+        waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+}
+
+pub(crate) fn refusal(error: Error) -> Status {
+    match error {
+        Error::BadBatch(problem) => Status::invalid_argument(problem),
+        Error::KeysInUse(_) => Status::resource_exhausted(error.to_string()),
+        error => Status::internal(error.to_string()),
+    }
+}

@@ -1,0 +1,25 @@
+//! Serves one board, real or virtual, over `kempool.board.v1`.
+//!
+//! Two threads do the work. The network's thread ([`Server`]) has every connection, and the board's
+//! thread ([`work`]) has the driver. They meet in the [`Board`], which has the queue and the policy.
+
+mod board;
+mod link;
+pub mod log;
+mod probe;
+mod queue;
+mod server;
+mod service;
+mod state;
+mod status;
+mod worker;
+
+pub use board::{Bitstream, Board, Progress, Settings};
+pub use link::Tls;
+pub use probe::Probe;
+pub use queue::QueueLimits;
+pub use server::{Listener, Server};
+pub use worker::work;
+
+/// Ciphers and copies leave pieces of messages on the stack, no deeper than this.
+const STACK_BYTES: usize = 128 << 10;

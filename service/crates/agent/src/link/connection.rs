@@ -1,0 +1,136 @@
+//! Speaks HTTP/2 on one connection, and gives each call a task.
+
+use std::{future::pending, sync::Arc, time::Duration};
+
+use h2::{Ping, PingPong, server::Builder};
+use kempool_tls::Session;
+use tokio::{
+    io::{AsyncBufRead, AsyncWrite},
+    sync::watch,
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+use tonic::Status;
+
+use super::{
+    Call,
+    bypass::{Bypass, Messages, Zeros},
+    call::time_limit,
+    tls::log_rejection,
+};
+use crate::service::Service;
+
+const MAX_CALLS: u32 = 256;
+/// Unread bytes that a server may have sent, on the connection and on any one call.
+const WINDOW: u32 = 4 << 20;
+const MAX_FRAME: u32 = 64 << 10;
+const MAX_HEADER_BYTES: u32 = 16 << 10;
+/// A server is pinged this often, and dropped if it does not answer within [`PATIENCE`].
+const PING_PERIOD: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(20);
+/// How long a peer that is not allowed keeps its connection, so that it can be told so.
+const PARTING: Duration = Duration::from_secs(5);
+
+/// Who is at the other end.
+pub(crate) struct Peer {
+    pub(crate) address: String,
+    pub(crate) session: Option<Session>,
+    /// The answer to its every call, if it is not allowed.
+    pub(crate) refusal: Option<Status>,
+}
+
+/// Serves until the connection ends. Once `stopping` changes, it takes no new calls.
+pub(crate) async fn serve(
+    socket: impl AsyncBufRead + AsyncWrite + Unpin,
+    peer: Peer,
+    service: Arc<Service>,
+    mut stopping: watch::Receiver<()>,
+) {
+    let (messages, places, refusal) = (Messages::default(), service.places(), peer.refusal.clone());
+    let most = refusal.as_ref().map_or(service.max_request_bytes(), |_| 0);
+    let handshake = Builder::new()
+        .max_concurrent_streams(MAX_CALLS)
+        .max_pending_accept_reset_streams(MAX_CALLS as usize)
+        .initial_window_size(WINDOW)
+        .initial_connection_window_size(WINDOW)
+        .max_frame_size(MAX_FRAME)
+        .max_header_list_size(MAX_HEADER_BYTES)
+        .handshake::<_, Zeros>(Bypass::new(socket, messages.clone(), most));
+    let Ok(Ok(mut connection)) = timeout(PARTING, handshake).await else {
+        return;
+    };
+    // Tasks of their own, so that a batch does not pay for polling them. They end with the set.
+    let mut endings = JoinSet::new();
+    let pings = connection.ping_pong();
+    endings.spawn(async move {
+        outstay(peer, pings).await;
+        Ending::AtOnce
+    });
+    let _held = stopping.clone();
+    endings.spawn(async move {
+        stopping.changed().await.ok();
+        Ending::Graceful
+    });
+    loop {
+        let accepted = tokio::select! {
+            biased;
+            ending = endings.join_next() => match ending {
+                Some(Ok(Ending::Graceful)) => {
+                    connection.graceful_shutdown();
+                    continue;
+                }
+                _ => return,
+            },
+            accepted = connection.accept() => accepted,
+        };
+        let Some(Ok((request, respond))) = accepted else {
+            return;
+        };
+        let (head, body) = request.into_parts();
+        let mut call = Call::new(body, respond, messages.clone());
+        if let Some(refusal) = &refusal {
+            call.finish(Err(refusal.clone()));
+            continue;
+        }
+        let (uri, limit) = (head.uri, time_limit(&head.headers));
+        let (service, places) = (Arc::clone(&service), Arc::clone(&places));
+        tokio::spawn(async move {
+            let late = |_| Err(Status::deadline_exceeded("the call's deadline has passed"));
+            let answer = service.answer(uri.path(), &mut call, places);
+            let outcome = match limit {
+                Some(limit) => timeout(limit, answer).await.unwrap_or_else(late),
+                None => answer.await,
+            };
+            call.finish(outcome);
+        });
+    }
+}
+
+enum Ending {
+    Graceful,
+    AtOnce,
+}
+
+/// Waits until the peer is no longer welcome, or has gone silent.
+async fn outstay(peer: Peer, pings: Option<PingPong>) {
+    let lapsed = async {
+        match peer.session {
+            _ if peer.refusal.is_some() => sleep(PARTING).await,
+            Some(mut session) => log_rejection("closed", &peer.address, &session.lapse().await),
+            None => pending().await,
+        }
+    };
+    let silent = async {
+        let mut pings = pings.expect("nothing else takes the connection's pings");
+        loop {
+            sleep(PING_PERIOD).await;
+            if timeout(PATIENCE, pings.ping(Ping::opaque())).await.is_err() {
+                return;
+            }
+        }
+    };
+    tokio::select! {
+        () = lapsed => {}
+        () = silent => {}
+    }
+}

@@ -1,0 +1,116 @@
+//! What a board tells its servers: its phase, with the steward's decisions laid over it.
+
+use kempool_abi::ABI_VERSION;
+use kempool_driver::{Identity, platform::Description};
+use kempool_proto::board::{self as wire, Kind, WatchStatusResponse};
+use kempool_steward::{Absence, Offer, Phase};
+
+use crate::{
+    Settings,
+    state::{State, offer},
+};
+
+/// The build parameter that the protocol gives a field of its own.
+const CORES: &str = "Cores";
+
+fn condition(state: &State) -> (wire::State, String) {
+    use wire::State::*;
+    let own = |name| (name, state.reason.clone());
+    match (state.phase, state.steward.absence()) {
+        (Phase::Stopping, _) => own(Stopping),
+        (_, Some((Absence::Drained, reason))) if state.queue.len() > 0 => (Draining, reason),
+        (_, Some((Absence::Drained, reason))) => (Drained, reason),
+        (_, Some((Absence::Quarantined, reason))) => (Quarantined, reason),
+        (Phase::Starting, None) => own(Starting),
+        (Phase::Compiling, None) => own(Compiling),
+        (Phase::Ready, None) => own(Ready),
+        (Phase::Loading, None) => own(Loading),
+        (Phase::Recovering, None) => own(Recovering),
+        (Phase::Failed, None) => own(Failed),
+    }
+}
+
+/// Why the board takes no batches.
+pub(crate) fn summary(state: &State) -> String {
+    let (name, reason) = condition(state);
+    let name = format!("{name:?}").to_lowercase();
+    format!("the board is {name}: {reason}")
+}
+
+pub(crate) fn describe(settings: &Settings, state: &State) -> WatchStatusResponse {
+    let (steward, limits) = (&state.steward, &settings.limits);
+    let (name, reason) = condition(state);
+    let kind = if settings.simulated {
+        Kind::Simulator
+    } else {
+        Kind::Fpga
+    };
+    WatchStatusResponse {
+        name: settings.name.clone(),
+        kind: kind.into(),
+        state: name.into(),
+        reason,
+        progress: state.progress,
+        build: Some(match &state.loaded {
+            Some((description, identity)) => confirmed(description, identity),
+            None => expected(settings.bitstreams[settings.first].description()),
+        }),
+        limits: Some(wire::Limits {
+            max_jobs: limits.jobs,
+            max_input_bytes: limits.input_bytes as u32,
+            max_output_bytes: limits.output_bytes as u32,
+            max_batches_in_flight: limits.batches_in_flight as u32,
+            max_batches_waiting: settings.queue.batches as u32,
+            max_key_bytes: limits.key_bytes as u32,
+            max_cached_keys: limits.cached_keys as u32,
+        }),
+        loadable: steward.loadable().map(bitstream).collect(),
+        loading: state.load.as_ref().map(|load| wire::Loading {
+            bitstream: Some(bitstream(&offer(&load.wanted))),
+            doing: load.doing.clone(),
+            progress: load.progress,
+        }),
+        load_error: match state.load_error.as_str() {
+            "" => steward.rejection().into(),
+            error => error.into(),
+        },
+        barred: steward.barred().map(bitstream).collect(),
+        pin: steward.standing().pin.clone(),
+        probation: steward.standing().on_probation(),
+        epoch: state.epoch,
+        loads: steward.loads(),
+    }
+}
+
+fn bitstream(offer: &Offer) -> wire::Bitstream {
+    wire::Bitstream {
+        family_id: offer.name.family_id,
+        family: offer.family.clone(),
+        variants: offer.name.variants,
+    }
+}
+
+fn expected(description: &Description) -> wire::Build {
+    let mut it = description.clone();
+    wire::Build {
+        family_id: it.family_id,
+        family: it.family,
+        variants: it.variants,
+        variant: it.variant,
+        preset: it.preset,
+        cores: it.parameters.remove(CORES).unwrap_or(0) as u32,
+        parameters: it.parameters.into_iter().collect(),
+        stage_names: it.stages,
+        ..Default::default()
+    }
+}
+
+fn confirmed(description: &Description, identity: &Identity) -> wire::Build {
+    wire::Build {
+        cores: identity.cores,
+        abi_version: ABI_VERSION,
+        build_hash: identity.build_hash,
+        clock_hz: identity.clock_hz,
+        ..expected(description)
+    }
+}

@@ -1,0 +1,19 @@
+//! Runs batches on the shell (see `docs/abi.md`). The same lines drive real and virtual boards.
+//!
+//! Loading a bitstream and allocating memory are left to a [`platform`], which on a board is pynq.
+//! The bytes of a batch are opaque to this crate.
+
+mod batch;
+mod driver;
+mod error;
+mod keys;
+mod memory;
+mod pacing;
+pub mod platform;
+mod shell;
+
+pub use batch::{Batch, Finished, Limits};
+pub use driver::{Driver, Loaded, Progress};
+pub use error::{Error, Result};
+pub use keys::{CachedKey, Key, KeyCache};
+pub use shell::Identity;
