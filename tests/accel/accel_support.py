@@ -4,9 +4,11 @@ import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
-from kempool_accel import abi
-from kempool_accel.batch import Batch, Limits
-from kempool_accel.keys import Key
+from kempool_accel import _native, abi
+from kempool_accel.bitstreams import Description, Image
+from kempool_accel.hardware import Hardware
+from kempool_accel.jobs import Batch
+from kempool_accel.limits import Limits
 
 REPO = Path(__file__).resolve().parents[2]
 ECHO = REPO / "tests/rtl/echo/family.toml"
@@ -19,6 +21,21 @@ NEVER_S = 600.0
 
 def small_limits(**limits):
     return Limits(**{"timeout_s": NEVER_S, "cached_keys": 3, **limits})
+
+
+class Driver:
+    """The native driver, once it has loaded a bitstream on pynq's active device."""
+
+    def __init__(self, bitstream, limits):
+        self.limits, self._native = limits, _native.Driver(Hardware(), limits)
+        self.identity = self._native.load(Description(), Image(bitstream))
+
+    def __getattr__(self, name):
+        return getattr(self._native, name)
+
+    def run(self, batch):
+        self.submit(batch)
+        return self.collect()
 
 
 class Job(NamedTuple):
@@ -42,7 +59,7 @@ def copy_job(data):
 
 
 def key_of(data, send=True):
-    return Key(hashlib.sha256(data).digest(), data if send else b"")
+    return hashlib.sha256(data).digest(), data if send else b""
 
 
 def key_job(data):

@@ -1,28 +1,25 @@
-"""An agent as a process, and a `Board` in this one."""
+"""An agent as a process, and a stock gRPC client for it."""
 
 import contextlib
 import json
 import os
-import queue
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from pathlib import Path
+from unittest import mock
 
 import grpc
 
-from accel_support import answers, assert_echoed, pack
-from kempool_accel._proto import board_pb2 as pb
-from kempool_accel._proto.board_pb2_grpc import BoardServiceStub
-from kempool_accel.agent.board import Board
-from kempool_accel.agent.fabric import Fabric
-from kempool_accel.agent.status import State
-from kempool_accel.driver import Driver
+from accel_support import REPO, answers, assert_echoed, pack
 
 AGENT = Path(sys.executable).with_name("kempool-agent")
 WAIT_S = 120
+
+with mock.patch.object(sys, "path", [str(REPO / "proto/kempool/board/v1"), *sys.path]):
+    pb, _services = grpc.protos_and_services("board.proto")
+BoardServiceStub = _services.BoardServiceStub
 
 
 class Agent(contextlib.ExitStack):
@@ -67,14 +64,15 @@ class Agent(contextlib.ExitStack):
         self.stub.Command(pb.CommandRequest(**order), timeout=WAIT_S)
 
     def request(self, batch, **changes):
+        key_sha256, key = batch.key or (None, None)
         fields = {
             "build_hash": self.build_hash,
             "job_count": batch.jobs,
             "input": batch.input,
             "output_bytes": batch.output_bytes,
             "count_stages": batch.count_stages,
-            "key_sha256": batch.key and batch.key.sha256,
-            "key": batch.key and batch.key.data,
+            "key_sha256": key_sha256,
+            "key": key,
         }
         return pb.RunBatchRequest(**fields | changes)
 
@@ -105,47 +103,3 @@ def fails_to_start(*arguments, code=1):
     assert not done.stdout
     assert "Traceback" not in done.stderr
     return done.stderr
-
-
-class Rig:
-    """A ready board on the active device. Its batches make no progress until `release` is set."""
-
-    def __init__(self, bitstreams, limits, queue_limits):
-        self.release = threading.Event()
-        self.submitted, self.statuses = queue.Queue(), queue.Queue()
-        fabric = Fabric(self._open_driver, limits, job_cycles=0)
-        self.board = Board(fabric, bitstreams[0], bitstreams, queue_limits)
-        self.board.start(lambda: self.statuses.put(self.board.status))
-        assert self.next_status().state is State.READY
-
-    def _open_driver(self, path, limits):
-        self.driver = driver = Driver(path, limits)
-        poll, submit = driver.poll, driver.submit
-        driver.poll = lambda: poll() if self.release.wait(0.001) else None
-        driver.submit = lambda batch: (submit(batch), self.submitted.put(batch))
-        return driver
-
-    def load(self, index):
-        return self.board.load(self.board.loadable[index])
-
-    def next_status(self):
-        return self.statuses.get(timeout=WAIT_S)
-
-    def reach(self, state):
-        while (status := self.next_status()).state is not state:
-            pass
-        return status
-
-    def submit(self, job, key=None):
-        return self.board.submit(pack([job], key=key), self.driver.identity.build_hash)
-
-    def start(self, job, key=None):
-        """Returns once the job is the hardware's."""
-        future = self.submit(job, key)
-        while self.submitted.get(timeout=WAIT_S) != pack([job], key=key):
-            pass
-        return future
-
-
-def assert_done(future, job):
-    assert_echoed([job], answers(pack([job]), future.result(WAIT_S).output))

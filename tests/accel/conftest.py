@@ -1,16 +1,30 @@
-import contextlib
-
 import pynq
 import pytest
 
-from accel_support import ECHO, NEVER_S, small_limits
-from agent_support import Rig
+from accel_support import ECHO, Driver, small_limits
 from kempool_accel import design
-from kempool_accel.agent.tickets import QueueLimits
-from kempool_accel.bitstreams import from_file
-from kempool_accel.driver import Driver
 from kempool_accel.virtual.build import build
 from kempool_accel.virtual.device import VirtualBoard
+from kempool_accel.virtual.simulator import Poll
+
+
+class TappedBoard(VirtualBoard):
+    """The registers in `fixed` read a fixed value, as a faulty or foreign bitstream's would."""
+
+    def __init__(self, bitstream, **options):
+        super().__init__(bitstream, **options)
+        self.fixed = {}
+
+    def port(self, address):
+        port = super().port(address)
+        forward = Poll(port.poll)
+
+        def poll(board, offset, value, cycles):
+            failure = forward(board, offset, value, cycles)
+            value[0] = self.fixed.get(offset, value[0])
+            return failure
+
+        return port.through(poll=poll)
 
 
 @pytest.fixture(scope="session")
@@ -22,9 +36,9 @@ def echo_build():
 def plug_in(request):
     """Makes a new virtual board pynq's active device."""
 
-    def plug_in(built=None, **options):
+    def plug_in(built=None, board=VirtualBoard, **options):
         built = built or request.getfixturevalue("echo_build")
-        device = VirtualBoard(built.bitstream, **options)
+        device = board(built.bitstream, **options)
         pynq.Device.active_device = device
         return device
 
@@ -33,7 +47,7 @@ def plug_in(request):
 
 @pytest.fixture
 def device(plug_in):
-    return plug_in()
+    return plug_in(board=TappedBoard)
 
 
 @pytest.fixture
@@ -45,27 +59,6 @@ def open_driver():
 @pytest.fixture
 def driver(device, open_driver):
     return open_driver()
-
-
-@pytest.fixture
-def make_rig(device):
-    with contextlib.ExitStack() as stack:
-
-        def make_rig(waiting=2, bitstreams=None):
-            bitstreams = bitstreams or [from_file(device.bitstream)]
-            rig = Rig(bitstreams, small_limits(), QueueLimits(waiting, NEVER_S))
-            stack.callback(rig.board.stop)
-            return rig
-
-        yield make_rig
-
-
-@pytest.fixture
-def override_register(device, monkeypatch):
-    """Makes a register of `device` read a fixed value, as a faulty or foreign bitstream's would."""
-    read, fixed = device.simulator.read, {}
-    monkeypatch.setattr(device.simulator, "read", lambda offset: fixed.get(offset, read(offset)))
-    return fixed.__setitem__
 
 
 @pytest.fixture

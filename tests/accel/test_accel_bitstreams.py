@@ -5,9 +5,8 @@ import json
 
 import pytest
 
-from agent_support import Agent, fails_to_start
+from agent_support import Agent, fails_to_start, pb
 from kempool_accel import abi
-from kempool_accel._proto import board_pb2 as pb
 from kempool_accel.bitstreams import from_file, from_folder
 from kempool_accel.errors import DesignError, HardwareError
 

@@ -4,9 +4,8 @@ import grpc
 import pytest
 
 from accel_support import ECHO, NEVER_S, answers, copy_job, key_job, key_of, pack
-from agent_support import WAIT_S, Agent, eventually
+from agent_support import WAIT_S, Agent, eventually, pb
 from kempool_accel import abi
-from kempool_accel._proto import board_pb2 as pb
 
 DATA, KEY = b"a secret" * 8, b"a public key" * 9
 BATCH = pack([copy_job(DATA)])

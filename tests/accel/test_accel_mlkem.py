@@ -93,7 +93,7 @@ def test_right_and_wrong_ciphertexts_take_the_same_cycles(
         result = driver.run(batch)
         (answer,) = answers(batch, result.output)
         assert (answer.status, answer.output) == (abi.Status.OK, output)
-        timings.add((answer.cycles, result.device_cycles, result.stage_cycles))
+        timings.add((answer.cycles, result.device_cycles, tuple(result.stage_cycles)))
         secrets.append(answer.output)
     assert [secret == case.secret for secret in secrets] == [True, False, False, False]
     assert len(timings) == 1
