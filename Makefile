@@ -77,7 +77,7 @@ bench: setup own-cargo-cache accel-env ## Measure the server, the agent and the 
 	@ulimit -n $$(ulimit -H -n); missed=; run() { "$$@" || missed="$$missed\n  $$*"; }; \
 	for name in $(call benchmarks,server); do \
 		run $(CARGO_TARGET_DIR)/release/$$name $(BIN)/kempool; done; \
-	run $(ACCEL) loadtest/bench/agent/cost.py; \
+	run $(ACCEL) loadtest/bench/agent/cost.py $(CARGO_TARGET_DIR)/release/tls-echo; \
 	for script in $(sort $(wildcard loadtest/bench/[!_]*.py)); do run $(BIN)/python $$script; done; \
 	for name in $(call benchmarks,library); do run $(CARGO_TARGET_DIR)/release/$$name; done; \
 	test -z "$$missed" || { printf 'Failed, or missed a limit:%b\n' "$$missed"; exit 1; }

@@ -78,12 +78,12 @@ def trial_certificate(names: Sequence[str]) -> tuple[str, str, str]:
     """A new authority, a certificate from it for either end of a link, and its key, in PEM."""
 
 class Probe:
-    """Sends an agent batches of one job that the shell refuses unread."""
+    """Sends an agent batches whose first job the shell refuses unread."""
 
     def __init__(
         self, address: str, files: tuple[Path, Path, Path] | None, patience_s: float
     ) -> None:
         """Waits for the board to be ready. `files` are an authority, a certificate and its key."""
 
-    def send(self, batches: int, input_bytes: int, output_bytes: int) -> list[float]:
+    def send(self, batches: int, input_bytes: int, output_bytes: int, jobs: int = 1) -> list[float]:
         """The seconds that each took, one after another."""

@@ -1,95 +1,102 @@
-"""Measures the agent's CPU time for a batch, without a simulator's. Exits with 1 if it depends on
-the number of jobs. Run it with the agent's Python, which `accel/bootstrap.py` sets up."""
+"""Measures the agent's own cost for a batch, with logic that takes no time. Exits with 1 if a
+figure misses its limit. Run it with the agent's Python, and give it the path of `tls-echo`."""
 
 import contextlib
-import os
+import re
 import statistics
 import subprocess
 import sys
-import time
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-import grpc
-
-from kempool_accel._proto import board_pb2 as pb
-from kempool_accel._proto.board_pb2_grpc import BoardServiceStub
+from kempool_accel._native import Probe
+from kempool_accel.doctor.speeds import cpu_seconds, tls_options, trial_files
 
 #: An ML-KEM-768 encap's, with its descriptor and its completion.
 BYTES_IN, BYTES_OUT = 1248, 1136
-#: Jobs in a batch, and the jobs whose bytes it has.
-BATCHES = [(1, 1), (1, 256), (16, 256), (256, 256)]
-#: Cycles for each job, and for each batch. Logic that is never waited for; roughly an ML-KEM-768
-#: encap among many; and the wait for 256 of those, whatever the number of jobs.
-CYCLES = [(0, 0), (600, 0), (0, 256 * 600)]
-ROUNDS, CALLS = 40, 15
-#: A batch that takes time has to be waited for, which costs one more wake-up.
-MAX_RATIO = 1.15
+JOBS = 256
+MAX_INSTRUCTIONS, MAX_RATIO = 150_000, 1.6
+COUNTED_BATCHES = 2000
+ROUNDS, CALLS = 60, 50
+#: The bytes that each echo reads ahead.
+ECHOES = {"bare rustls echo": 0, "the same, reading 64 KB ahead as the agent does": 64 << 10}
 _START_SECONDS = 3600
+
+Files = tuple[Path, Path, Path]
 
 
 @contextlib.contextmanager
-def agent(job_cycles: int, batch_cycles: int) -> Iterator[tuple[int, Any, int]]:
-    """Its process, a stub for it, and its build's hash."""
-    command = [sys.executable, str(Path(__file__).with_name("stand_in_shell.py")), "--virtual"]
-    command += ["--listen=127.0.0.1:0", "--name=stand-in", "--log-level=warning"]
-    settings = os.environ | {"STAND_IN_CYCLES": f"{job_cycles} {batch_cycles}"}
-    with subprocess.Popen(command, env=settings, stdout=subprocess.PIPE, text=True) as process:
+def agent(files: Files | None, launcher: Sequence[str] = ()) -> Iterator[tuple[int, Probe]]:
+    command = [*launcher, sys.executable, str(Path(__file__).with_name("stand_in_shell.py"))]
+    command += ["--virtual", "--listen=127.0.0.1:0", "--name=stand-in", "--log-level=warning"]
+    command += tls_options(files) if files else []
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout is not None
-            address = process.stdout.readline().removeprefix("listening on ").strip()
-            with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
-                stub = BoardServiceStub(channel)  # type: ignore[no-untyped-call]
-                statuses = stub.WatchStatus(pb.WatchStatusRequest(), timeout=_START_SECONDS)
-                status = next(
-                    it for it in statuses if it.state in (pb.STATE_READY, pb.STATE_FAILED)
-                )
-                if status.state == pb.STATE_FAILED:
-                    sys.exit(f"the agent did not start: {status.reason}")
-                yield process.pid, stub, status.build.build_hash
+            yield process.pid, Probe(process.stdout.readline().split()[-1], files, _START_SECONDS)
         finally:
             process.terminate()
 
 
-def cpu_seconds(pid: int) -> float:
-    """By the process's own clock, whose id is made as clock_getcpuclockid makes it."""
-    return time.clock_gettime(~pid << 3 | 2)
+@contextlib.contextmanager
+def echo(program: str, files: Files, read_ahead: int) -> Iterator[Callable[[int], float]]:
+    """A function that makes exchanges, and returns the server's CPU time so far."""
+    command = [program, *map(str, (*files, JOBS * BYTES_IN, JOBS * BYTES_OUT, read_ahead))]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as it:
+
+        def exchange(count: int) -> float:
+            assert it.stdout is not None
+            print(count, file=it.stdin, flush=True)
+            return float(it.stdout.readline())
+
+        yield exchange
 
 
-def measure(job_cycles: int, batch_cycles: int) -> list[dict[tuple[int, int], float]]:
-    with agent(job_cycles, batch_cycles) as (pid, stub, build_hash):
+def count_instructions(counts: Path) -> float:
+    """Those of all the agent's threads, for a batch of one job without TLS."""
+    valgrind = ["valgrind", "--quiet", "--tool=callgrind", "--instr-atstart=no"]
+    with agent(None, [*valgrind, f"--callgrind-out-file={counts}"]) as (pid, probe):
+        for counting in "on", "off":
+            probe.send(COUNTED_BATCHES, BYTES_IN, BYTES_OUT)
+            control = ["callgrind_control", f"--instr={counting}", str(pid)]
+            subprocess.run(control, check=True, capture_output=True)
+    [total] = re.findall(r"^totals: (\d+)", counts.read_text(), re.M)
+    return int(total) / COUNTED_BATCHES
 
-        def cost(jobs: int, size: int) -> float:
-            request = pb.RunBatchRequest(
-                build_hash=build_hash,
-                job_count=jobs,
-                input=bytes(size * BYTES_IN),
-                output_bytes=size * BYTES_OUT,
-            )
-            before = cpu_seconds(pid)
-            for _ in range(CALLS):
-                stub.RunBatch(request, timeout=60)
-            return (cpu_seconds(pid) - before) / CALLS
 
-        return [{batch: cost(*batch) for batch in BATCHES} for _ in range(ROUNDS)]
+def compare(program: str, files: Files) -> list[list[float]]:
+    """For each round, the CPU seconds of a batch: the agent's, and then each echo's."""
+    with contextlib.ExitStack() as stack:
+        pid, probe = stack.enter_context(agent(files))
+
+        def send(count: int) -> float:
+            probe.send(count, JOBS * BYTES_IN, JOBS * BYTES_OUT, JOBS)
+            return cpu_seconds(pid)
+
+        def cost(run: Callable[[int], float]) -> float:
+            before = run(1)
+            return (run(CALLS) - before) / CALLS
+
+        echoes = [stack.enter_context(echo(program, files, size)) for size in ECHOES.values()]
+        return [[cost(run) for run in [send, *echoes]] for _ in range(ROUNDS)]
 
 
 def main() -> None:
-    print("\nThe agent's CPU per batch (host), with a stand-in for the logic and without TLS")
-    print(f"Limit: {MAX_RATIO} times that of one job with the same bytes\n")
-    print("| Logic's cycles | Jobs | Bytes in and out | CPU | Over one job's |")
-    print("|---" * 5 + "|")
+    with tempfile.TemporaryDirectory() as folder:
+        rounds = compare(sys.argv[1], trial_files(Path(folder)))
+        instructions = count_instructions(Path(folder, "counts"))
+    print("\nThe agent's own cost (host), with logic that takes no time\n")
+    print(f"A batch of one job, without TLS: {instructions:,.0f} instructions", end=" ")
+    print(f"(limit: {MAX_INSTRUCTIONS:,})\n")
+    print(f"| {JOBS} encaps under mutual TLS | CPU | The agent's, over this (limit: {MAX_RATIO}) |")
+    print("|---" * 3 + "|")
     ratios = []
-    for job_cycles, batch_cycles in CYCLES:
-        rounds = measure(job_cycles, batch_cycles)
-        logic = f"{job_cycles} a job" if job_cycles else f"{batch_cycles:,} a batch"
-        for jobs, size in BATCHES:
-            micros = 1e6 * statistics.median(it[jobs, size] for it in rounds)
-            ratios.append(statistics.median(it[jobs, size] / it[1, size] for it in rounds))
-            carried = size * (BYTES_IN + BYTES_OUT)
-            print(f"| {logic} | {jobs} | {carried:,} | {micros:,.0f} µs | {ratios[-1]:.2f} |")
-    if max(ratios) > MAX_RATIO:
+    for index, name in enumerate(["the agent", *ECHOES]):
+        micros = 1e6 * statistics.median(costs[index] for costs in rounds)
+        ratios.append(statistics.median(costs[0] / costs[index] for costs in rounds))
+        print(f"| {name} | {micros:,.0f} µs | {ratios[-1]:.2f} |")
+    if instructions > MAX_INSTRUCTIONS or max(ratios) > MAX_RATIO:
         sys.exit("a figure misses its limit")
 
 

@@ -52,14 +52,16 @@ impl Probe {
         probe.map(Self).map_err(failure)
     }
 
+    #[pyo3(signature = (batches, input_bytes, output_bytes, jobs=1))]
     fn send(
         &mut self,
         py: Python<'_>,
         batches: usize,
         input_bytes: usize,
         output_bytes: u32,
+        jobs: u32,
     ) -> PyResult<Vec<f64>> {
-        let times = py.detach(|| self.0.send(batches, input_bytes, output_bytes));
+        let times = py.detach(|| self.0.send(batches, input_bytes, output_bytes, jobs));
         let seconds = |times: Vec<_>| times.iter().map(Duration::as_secs_f64).collect();
         times.map(seconds).map_err(failure)
     }

@@ -64,12 +64,13 @@ impl Probe {
         Err("the agent has stopped".into())
     }
 
-    /// Sends `batches` of one job, one after another, and returns how long each took.
+    /// Sends `batches`, one after another, and returns how long each took.
     pub fn send(
         &mut self,
         batches: usize,
         input_bytes: usize,
         output_bytes: u32,
+        job_count: u32,
     ) -> Result<Vec<Duration>> {
         // Its output would lie over the completions.
         let refused = Descriptor {
@@ -80,7 +81,7 @@ impl Probe {
         input.resize(input_bytes, 0);
         let request = RunBatchRequest {
             build_hash: self.build_hash,
-            job_count: 1,
+            job_count,
             input: input.into(),
             output_bytes,
             known_answers: true,

@@ -11,7 +11,6 @@ use std::{
 };
 
 use tokio::{
-    io::{AsyncBufRead, AsyncWrite},
     net::{TcpListener, UnixListener},
     runtime,
     sync::{Semaphore, watch},
@@ -22,7 +21,7 @@ use zeroize::zeroize_stack;
 
 use crate::{
     Board, STACK_BYTES, Tls,
-    link::{self, Peer, ReadAhead, Socket},
+    link::{self, Peer, Plaintext, ReadAhead, Socket},
     service::Service,
 };
 
@@ -166,7 +165,7 @@ impl Reception {
                     session: None,
                     refusal: None,
                 };
-                self.clone().admit(socket, peer);
+                self.clone().admit(Box::new(socket), peer);
                 continue;
             };
             handshakes.retain(|handshake| !handshake.is_finished());
@@ -187,7 +186,7 @@ impl Reception {
         }
     }
 
-    fn admit(self, socket: impl AsyncBufRead + AsyncWrite + Send + Unpin + 'static, peer: Peer) {
+    fn admit(self, socket: Box<dyn Plaintext>, peer: Peer) {
         let Ok(place) = self.places.try_acquire_owned() else {
             let reason = format!("the agent has {MAX_CONNECTIONS} connections already");
             return tracing::warn!(peer = peer.address, reason, "refused");

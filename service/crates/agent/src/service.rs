@@ -62,7 +62,7 @@ impl Service {
     ) -> Result<(), Status> {
         match path.strip_prefix(PREFIX) {
             Some("RunBatch") => self.run_batch(call, places).await,
-            Some("WatchStatus") => self.watch_status(call).await,
+            Some("WatchStatus") => Box::pin(self.watch_status(call)).await,
             Some("Pulse") => {
                 let response = self.pulse(call.receive(ENVELOPE_BYTES).await?)?;
                 call.send(&response)

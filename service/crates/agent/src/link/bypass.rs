@@ -1,7 +1,7 @@
 //! Carries messages around h2, which would keep copies of them in buffers that nobody can wipe.
 //!
 //! h2 still runs the protocol, flow control included, but every payload that it reads or writes is
-//! zeros of the right length. The real bytes go between the socket and [`Messages`].
+//! zeros of the right length. The real bytes go between the socket and the [`Stream`]s.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -19,7 +19,7 @@ use super::frames::{Scanner, Span};
 /// gRPC puts a flag and a length before each message.
 pub(super) const PREFIX_BYTES: usize = 5;
 /// With this many pieces unsent, h2 must wait for the socket.
-const MAX_UNSENT: usize = 16;
+const MAX_UNSENT: usize = 24;
 
 static ZEROS: [u8; 64 << 10] = [0; _];
 
@@ -68,22 +68,22 @@ impl Stream {
     }
 }
 
-/// A connection's open streams. Each lasts from its first frame until it is reset or answered.
-#[derive(Clone, Default)]
-pub(super) struct Messages(Arc<Mutex<BTreeMap<u32, Stream>>>);
+/// A connection's plaintext, with TLS below it or not.
+pub(crate) trait Plaintext: AsyncBufRead + AsyncWrite + Send + Unpin {}
 
-impl Messages {
-    pub(super) fn lock(&self) -> MutexGuard<'_, BTreeMap<u32, Stream>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+impl<T: AsyncBufRead + AsyncWrite + Send + Unpin> Plaintext for T {}
 
-/// The socket, as h2 sees it.
-pub(super) struct Bypass<S> {
-    socket: S,
-    messages: Messages,
-    max_request_bytes: usize,
+/// The socket as h2 sees it. The connection's calls have clones, through which they reach their
+/// messages.
+#[derive(Clone)]
+pub(super) struct Bypass(Arc<Mutex<Wire>>);
+
+struct Wire {
+    socket: Box<dyn Plaintext>,
+    /// Each lasts from its first frame until it is reset or answered.
+    streams: BTreeMap<u32, Stream>,
     last_stream: u32,
+    max_request_bytes: usize,
     incoming: Scanner,
     outgoing: Scanner,
     /// What h2 has written and the socket has not taken: `unsent`, and then `framing`.
@@ -91,22 +91,41 @@ pub(super) struct Bypass<S> {
     framing: BytesMut,
 }
 
-impl<S> Bypass<S> {
-    pub(super) fn new(socket: S, messages: Messages, max_request_bytes: usize) -> Self {
-        Self {
+impl Bypass {
+    pub(super) fn new(socket: Box<dyn Plaintext>, max_request_bytes: usize) -> Self {
+        Self(Arc::new(Mutex::new(Wire {
             socket,
-            messages,
-            max_request_bytes,
+            streams: BTreeMap::new(),
             last_stream: 0,
+            max_request_bytes,
             incoming: Scanner::of_client(),
             outgoing: Scanner::default(),
             unsent: VecDeque::new(),
             framing: BytesMut::new(),
-        }
+        })))
     }
 
+    fn wire(&self) -> MutexGuard<'_, Wire> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns `None` if the stream has been reset.
+    pub(super) fn stream<T>(&self, id: u32, work: impl FnOnce(&mut Stream) -> T) -> Option<T> {
+        self.wire().streams.get_mut(&id).map(work)
+    }
+
+    /// Sends what h2 has written. Call it whenever h2 has no more to do. h2's own flushes do
+    /// nothing, since they come after every frame, and each would cost a packet and a system call.
+    pub(super) fn poll_send(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let mut wire = self.wire();
+        ready!(wire.poll_drain(cx))?;
+        Pin::new(&mut wire.socket).poll_flush(cx)
+    }
+}
+
+impl Wire {
     fn queue(&mut self, mut bytes: &[u8]) -> io::Result<()> {
-        let mut streams = self.messages.lock();
+        let streams = &mut self.streams;
         while !bytes.is_empty() {
             let (span, written) = self.outgoing.next(&mut bytes);
             let stream = match span {
@@ -137,15 +156,13 @@ impl<S> Bypass<S> {
         }
         Ok(())
     }
-}
 
-impl<S: AsyncWrite + Unpin> Bypass<S> {
-    fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+    fn poll_drain(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         if !self.framing.is_empty() {
             self.unsent.push_back(self.framing.split().freeze());
         }
         while !self.unsent.is_empty() {
-            let mut slices = [IoSlice::new(&[]); 2 * MAX_UNSENT];
+            let mut slices = [IoSlice::new(&[]); MAX_UNSENT];
             let pairs = slices.iter_mut().zip(&self.unsent);
             let count = (pairs.map(|(slice, piece)| *slice = IoSlice::new(piece))).count();
             let socket = Pin::new(&mut self.socket);
@@ -166,24 +183,26 @@ impl<S: AsyncWrite + Unpin> Bypass<S> {
     }
 }
 
-impl<S: AsyncBufRead + Unpin> AsyncRead for Bypass<S> {
+impl AsyncRead for Bypass {
     fn poll_read(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let this = self.get_mut();
+        let this = &mut *self.wire();
         let available = ready!(Pin::new(&mut this.socket).poll_fill_buf(cx))?;
-        let count = available.len().min(buffer.remaining()).min(ZEROS.len());
-        let (mut bytes, mut streams) = (&available[..count], this.messages.lock());
+        let count = available.len().min(buffer.remaining());
+        let (mut bytes, streams) = (&available[..count], &mut this.streams);
         while !bytes.is_empty() {
-            let (span, mut shown) = this.incoming.next(&mut bytes);
+            let (span, shown) = this.incoming.next(&mut bytes);
             match span {
                 Span::Payload(id) => {
                     if let Some(stream) = streams.get_mut(&id) {
                         stream.receive(shown, this.max_request_bytes);
                     }
-                    shown = &ZEROS[..shown.len()];
+                    buffer.initialize_unfilled_to(shown.len());
+                    buffer.advance(shown.len());
+                    continue;
                 }
                 Span::Headers(id, _) if id > this.last_stream => {
                     this.last_stream = id;
@@ -199,26 +218,25 @@ impl<S: AsyncBufRead + Unpin> AsyncRead for Bypass<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Bypass<S> {
+impl AsyncWrite for Bypass {
     fn poll_write(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let this = self.get_mut();
+        let this = &mut *self.wire();
         if this.unsent.len() >= MAX_UNSENT || this.framing.len() >= ZEROS.len() {
-            ready!(this.poll_send(cx))?;
+            ready!(this.poll_drain(cx))?;
         }
         Poll::Ready(this.queue(bytes).map(|()| bytes.len()))
     }
 
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        ready!(self.poll_send(cx))?;
-        Pin::new(&mut self.socket).poll_flush(cx)
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
     }
 
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         ready!(self.poll_send(cx))?;
-        Pin::new(&mut self.socket).poll_shutdown(cx)
+        Pin::new(&mut self.wire().socket).poll_shutdown(cx)
     }
 }

@@ -13,7 +13,7 @@ use tonic::{
     codegen::http::{HeaderMap, HeaderName, HeaderValue, Response, header::CONTENT_TYPE},
 };
 
-use super::bypass::{Messages, PREFIX_BYTES, Stream, Zeros};
+use super::bypass::{Bypass, PREFIX_BYTES, Stream, Zeros};
 
 /// A status's message travels in a header, and clients refuse large ones.
 const MAX_STATUS_CHARS: usize = 500;
@@ -23,7 +23,7 @@ static TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 
 pub(crate) struct Call {
     id: u32,
-    messages: Messages,
+    bypass: Bypass,
     request: RecvStream,
     respond: SendResponse<Zeros>,
     /// Once the headers have been sent.
@@ -51,14 +51,10 @@ pub(super) fn time_limit(headers: &HeaderMap) -> Option<Duration> {
 }
 
 impl Call {
-    pub(super) fn new(
-        request: RecvStream,
-        respond: SendResponse<Zeros>,
-        messages: Messages,
-    ) -> Self {
+    pub(super) fn new(request: RecvStream, respond: SendResponse<Zeros>, bypass: Bypass) -> Self {
         Self {
             id: respond.stream_id().as_u32(),
-            messages,
+            bypass,
             request,
             respond,
             reply: None,
@@ -66,8 +62,7 @@ impl Call {
     }
 
     fn stream<T>(&self, work: impl FnOnce(&mut Stream) -> T) -> Result<T, Status> {
-        let done = self.messages.lock().get_mut(&self.id).map(work);
-        done.ok_or_else(|| gone(()))
+        self.bypass.stream(self.id, work).ok_or_else(|| gone(()))
     }
 
     /// Reads the request, which may have up to `most` bytes. Its fields of bytes are not copied.

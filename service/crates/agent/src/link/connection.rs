@@ -1,11 +1,16 @@
 //! Speaks HTTP/2 on one connection, and gives each call a task.
 
-use std::{future::pending, sync::Arc, time::Duration};
+use std::{
+    future::{pending, poll_fn},
+    pin::pin,
+    sync::Arc,
+    task::Poll,
+    time::Duration,
+};
 
 use h2::{Ping, PingPong, server::Builder};
 use kempool_tls::Session;
 use tokio::{
-    io::{AsyncBufRead, AsyncWrite},
     sync::watch,
     task::JoinSet,
     time::{sleep, timeout},
@@ -14,7 +19,7 @@ use tonic::Status;
 
 use super::{
     Call,
-    bypass::{Bypass, Messages, Zeros},
+    bypass::{Bypass, Plaintext, Zeros},
     call::time_limit,
     tls::log_rejection,
 };
@@ -41,13 +46,14 @@ pub(crate) struct Peer {
 
 /// Serves until the connection ends. Once `stopping` changes, it takes no new calls.
 pub(crate) async fn serve(
-    socket: impl AsyncBufRead + AsyncWrite + Unpin,
+    socket: Box<dyn Plaintext>,
     peer: Peer,
     service: Arc<Service>,
     mut stopping: watch::Receiver<()>,
 ) {
-    let (messages, places, refusal) = (Messages::default(), service.places(), peer.refusal.clone());
+    let (places, refusal) = (service.places(), peer.refusal.clone());
     let most = refusal.as_ref().map_or(service.max_request_bytes(), |_| 0);
+    let bypass = Bypass::new(socket, most);
     let handshake = Builder::new()
         .max_concurrent_streams(MAX_CALLS)
         .max_pending_accept_reset_streams(MAX_CALLS as usize)
@@ -55,8 +61,8 @@ pub(crate) async fn serve(
         .initial_connection_window_size(WINDOW)
         .max_frame_size(MAX_FRAME)
         .max_header_list_size(MAX_HEADER_BYTES)
-        .handshake::<_, Zeros>(Bypass::new(socket, messages.clone(), most));
-    let Ok(Ok(mut connection)) = timeout(PARTING, handshake).await else {
+        .handshake::<_, Zeros>(bypass.clone());
+    let Ok(Some(Ok(mut connection))) = timeout(PARTING, sending(&bypass, handshake)).await else {
         return;
     };
     // Tasks of their own, so that a batch does not pay for polling them. They end with the set.
@@ -81,13 +87,13 @@ pub(crate) async fn serve(
                 }
                 _ => return,
             },
-            accepted = connection.accept() => accepted,
+            accepted = sending(&bypass, connection.accept()) => accepted,
         };
-        let Some(Ok((request, respond))) = accepted else {
+        let Some(Some(Ok((request, respond)))) = accepted else {
             return;
         };
         let (head, body) = request.into_parts();
-        let mut call = Call::new(body, respond, messages.clone());
+        let mut call = Call::new(body, respond, bypass.clone());
         if let Some(refusal) = &refusal {
             call.finish(Err(refusal.clone()));
             continue;
@@ -95,14 +101,33 @@ pub(crate) async fn serve(
         let (uri, limit) = (head.uri, time_limit(&head.headers));
         let (service, places) = (Arc::clone(&service), Arc::clone(&places));
         tokio::spawn(async move {
-            let late = |_| Err(Status::deadline_exceeded("the call's deadline has passed"));
-            let answer = service.answer(uri.path(), &mut call, places);
-            let outcome = match limit {
-                Some(limit) => timeout(limit, answer).await.unwrap_or_else(late),
-                None => answer.await,
+            let outcome = tokio::select! {
+                biased;
+                outcome = service.answer(uri.path(), &mut call, places) => outcome,
+                () = expiry(limit) => Err(Status::deadline_exceeded("the deadline has passed")),
             };
             call.finish(outcome);
         });
+    }
+}
+
+/// Waits for h2, and meanwhile sends what it writes. Returns `None` if the socket has failed.
+pub(super) async fn sending<F: Future>(bypass: &Bypass, work: F) -> Option<F::Output> {
+    let mut work = pin!(work);
+    poll_fn(|cx| match work.as_mut().poll(cx) {
+        Poll::Ready(output) => Poll::Ready(Some(output)),
+        Poll::Pending => match bypass.poll_send(cx) {
+            Poll::Ready(Err(_)) => Poll::Ready(None),
+            _ => Poll::Pending,
+        },
+    })
+    .await
+}
+
+async fn expiry(limit: Option<Duration>) {
+    match limit {
+        Some(limit) => sleep(limit).await,
+        None => pending().await,
     }
 }
 

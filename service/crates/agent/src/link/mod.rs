@@ -11,7 +11,11 @@ mod frames;
 mod socket;
 mod tls;
 
+pub(crate) use bypass::Plaintext;
 pub(crate) use call::Call;
 pub(crate) use connection::{Peer, serve};
 pub(crate) use socket::{ReadAhead, Socket};
 pub use tls::Tls;
+
+#[cfg(test)]
+mod tests;

@@ -6,10 +6,12 @@ use std::{
 };
 
 use kempool_tls::{Acceptor, FileWatch, Protocol, Rejection, ServerFiles, TlsError};
-use tokio::io::{AsyncBufRead, AsyncWrite};
 use tonic::Status;
 
-use super::{Peer, ReadAhead};
+use super::{Peer, Plaintext, ReadAhead};
+
+/// How much is encrypted before it is sent. More would save system calls, but hold a reply up.
+const SEND_BYTES: usize = 160 << 10;
 
 /// The agent's certificate, and whom it trusts.
 pub struct Tls {
@@ -54,8 +56,8 @@ impl Tls {
         &self,
         socket: ReadAhead,
         address: String,
-    ) -> Option<(impl AsyncBufRead + AsyncWrite + Unpin + use<>, Peer)> {
-        let (stream, session) = match self.acceptor.accept(socket, Protocol::Grpc).await {
+    ) -> Option<(Box<dyn Plaintext>, Peer)> {
+        let (mut stream, session) = match self.acceptor.accept(socket, Protocol::Grpc).await {
             Ok(accepted) => accepted,
             Err(rejection) => {
                 log_rejection("refused", &address, &rejection?);
@@ -81,7 +83,8 @@ impl Tls {
             session: Some(session),
             refusal,
         };
-        Some((stream, peer))
+        stream.get_mut().1.set_buffer_limit(Some(SEND_BYTES));
+        Some((Box::new(stream), peer))
     }
 }
 
