@@ -49,13 +49,18 @@ FROM installer AS board-files
 RUN apt-get install --yes --no-install-recommends g++
 COPY accel/constraints/agent.txt /src/
 RUN pip install --no-deps --requirement /src/agent.txt
-COPY accel /src/accel
-COPY rtl /src/rtl
+# The wheel has the agent's package with its extension built, and the RTL.
+COPY --from=wheel / /src/wheel/
+RUN python -m zipfile --extract /src/wheel/kempool-*.whl /src \
+    && mv /src/kempool/_bundle/accel/src/kempool_accel /opt/kempool/lib/python3*/site-packages \
+    && python -m compileall -q /opt/kempool/lib/python3*/site-packages/kempool_accel \
+    && printf '#!/opt/kempool/bin/python\nfrom kempool_accel.agent.cli import main\nmain()\n' \
+        | install /dev/stdin /opt/kempool/bin/kempool-agent
 # Each is FAMILY, or FAMILY:VARIANT for one of a family's builds.
 ARG SIMULATORS=mlkem
-RUN pip install --no-deps /src/accel \
-    && python -m kempool_accel.virtual.export --rtl /src/rtl /opt/kempool/simulators $SIMULATORS \
-    && pip uninstall --yes grpcio-tools py-rattler
+RUN python -m kempool_accel.virtual.export --rtl /src/kempool/_bundle/rtl \
+        /opt/kempool/simulators $SIMULATORS \
+    && pip uninstall --yes py-rattler
 
 FROM installer AS provider
 COPY --from=wheel / /src/wheel/
