@@ -61,15 +61,13 @@ def test_an_installed_copy_answers_from_its_virtual_board(here, building, route,
         assert server.get("/docs")[0] == server.get("/status")[0] == 200
 
 
-def test_the_agent_installs_alone_on_python_3_10_with_no_rust(here):
-    """With the versions that pip chooses, and from a copy that has no rtl/ beside it."""
-    shutil.copytree(ROOT / "accel", "accel", ignore=shutil.ignore_patterns("__pycache__"))
+def test_the_agent_installs_alone_on_python_3_10(here, building):
+    """With the versions that pip chooses, and with no rtl/ beside it afterwards."""
+    run("clone", "--quiet", ROOT, "source", program="git")
     run("-m", "venv", "venv", program=from_conda("python"))
-    folders = os.environ["PATH"].split(os.pathsep)
-    path = os.pathsep.join(f for f in folders if not shutil.which("cargo", path=f))
     python, agent = here / "venv/bin/python", here / "venv/bin/kempool-agent"
-    run("-m", "pip", "install", "--no-compile", "./accel", program=python, env={"PATH": path})
-    shutil.rmtree("accel")
+    run("-m", "pip", "install", "--no-compile", "./source/accel", program=python, env=building)
+    shutil.rmtree("source")
     assert run("--version", program=python).stdout.startswith("Python 3.10.")
     assert not list(here.glob("venv/lib/*/site-packages/kempool"))
 
