@@ -27,18 +27,18 @@ impl error::Error for Raised {}
 pub(crate) fn in_python<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T, Error> {
     Python::attach(|py| {
         work(py).map_err(|error| {
-            let message = if error.is_instance_of::<AccelError>(py) {
-                error.value(py).to_string()
-            } else {
-                let frames = error.traceback(py).and_then(|frames| frames.format().ok());
-                let traceback = format!("{}{error}", frames.unwrap_or_default());
-                let fields = [("traceback", traceback.into())];
-                log::write(Level::ERROR, "internal_error", fields);
-                let kind = error.get_type(py).name().map(|name| name.to_string());
-                let kind = kind.unwrap_or_default();
-                format!("an internal error, {kind}; see the log")
-            };
-            Error::Platform(Box::new(Raised(error, message)))
+            if error.is_instance_of::<AccelError>(py) {
+                let message = error.value(py).to_string();
+                return Error::Platform(Box::new(Raised(error, message)));
+            }
+            let frames = error.traceback(py).and_then(|frames| frames.format().ok());
+            let traceback = format!("{}{error}", frames.unwrap_or_default());
+            let fields = [("traceback", traceback.into())];
+            log::write(Level::ERROR, "internal_error", fields);
+            let kind = error.get_type(py).name().map(|name| name.to_string());
+            let kind = kind.unwrap_or_default();
+            let message = format!("an internal error, {kind}; see the log");
+            Error::Unforeseen(Box::new(Raised(error, message)))
         })
     })
 }
@@ -46,7 +46,7 @@ pub(crate) fn in_python<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Resu
 pub(crate) fn raise(error: Error) -> PyErr {
     match error {
         Error::Hardware(message) => HardwareError::new_err(message),
-        Error::Platform(error) => match error.downcast::<Raised>() {
+        Error::Platform(error) | Error::Unforeseen(error) => match error.downcast::<Raised>() {
             Ok(raised) => raised.0,
             Err(error) => HardwareError::new_err(error.to_string()),
         },

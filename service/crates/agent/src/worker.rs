@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use kempool_driver::{Batch, Driver, Progress, Result, platform::Image};
+use kempool_driver::{Batch, Driver, Error, Progress, Result, platform::Image};
 use kempool_steward::Phase;
 use zeroize::zeroize_stack;
 
@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// How long after its last batch the thread wipes its stack.
-const SCRUB_DELAY: Duration = Duration::from_millis(250);
+pub(crate) const SCRUB_DELAY: Duration = Duration::from_millis(250);
 
 enum Step {
     Submit(Batch),
@@ -44,16 +44,13 @@ pub fn work(board: &Arc<Board>, driver: Driver) {
         look_at: Instant::now(),
     };
     let served = catch_unwind(AssertUnwindSafe(|| worker.serve()));
-    let wipe = worker.driver.wipe();
-    if let Err(error) = &wipe {
-        tracing::error!(reason = %error, "wipe_failed");
-    }
+    let clean = worker.last_wipe();
     if served.is_err() {
         crate::log::flush();
         process::exit(1);
     }
-    board.update(|state, _| state.wiped = Some(wipe.is_ok()));
-    if wipe.is_err() {
+    board.update(|state, _| state.wiped = Some(clean));
+    if !clean {
         // The hardware may still be using the buffers.
         std::mem::forget(worker.driver);
     }
@@ -67,7 +64,7 @@ impl Worker<'_> {
             match self.next_step() {
                 Step::Submit(batch) => {
                     let submitted = self.driver.submit(batch);
-                    submitted.unwrap_or_else(|fault| self.recover(&fault.to_string()));
+                    submitted.unwrap_or_else(|fault| self.handle(fault));
                 }
                 Step::Poll => self.poll(),
                 Step::Recover(reason) => self.recover(&reason),
@@ -149,8 +146,25 @@ impl Worker<'_> {
                 let ticket = self.board.lock().queue.take_oldest();
                 ticket.expect("each batch has a ticket").finish(finished);
             }
-            Err(fault) => self.recover(&fault.to_string()),
+            Err(fault) => self.handle(fault),
         }
+    }
+
+    fn handle(&mut self, fault: Error) {
+        let reason = fault.to_string();
+        if !matches!(fault, Error::Unforeseen(_)) {
+            return self.recover(&reason);
+        }
+        // The steward tries a failed board again, at growing intervals and with a fresh load.
+        (self.board).update(|state, _| state.abandon(Phase::Recovering, &reason));
+        self.last_wipe();
+        self.settle(Err(fault));
+    }
+
+    /// Returns whether the hardware is known to be clean.
+    fn last_wipe(&mut self) -> bool {
+        let log = |error: &Error| tracing::error!(reason = %error, "wipe_failed");
+        self.driver.wipe().inspect_err(log).is_ok()
     }
 
     fn recover(&mut self, reason: &str) {

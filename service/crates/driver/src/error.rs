@@ -11,8 +11,10 @@ pub enum Error {
     KeysInUse(usize),
     /// The hardware is not what was expected, reported a fault, or did not answer in time.
     Hardware(String),
-    /// The platform's own error.
+    /// The platform's own error, such as a lack of memory.
     Platform(Box<dyn error::Error + Send + Sync>),
+    /// An error of the platform that it did not foresee. No wipe can be expected to mend it.
+    Unforeseen(Box<dyn error::Error + Send + Sync>),
 }
 
 /// A result with this crate's [`Error`].
@@ -24,7 +26,7 @@ impl fmt::Display for Error {
             Self::BadBatch(message) | Self::Hardware(message) => f.write_str(message),
             Self::KeyMissing => f.write_str("the key is not in the board's cache"),
             Self::KeysInUse(keys) => write!(f, "batches are using all {keys} cached keys"),
-            Self::Platform(error) => error.fmt(f),
+            Self::Platform(error) | Self::Unforeseen(error) => error.fmt(f),
         }
     }
 }
