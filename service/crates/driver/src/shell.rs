@@ -79,8 +79,10 @@ impl Shell {
 
     /// For an idle shell.
     pub(crate) fn set_up(&mut self, ring: u64, ring_size: usize, job_cycles: u32) -> Result<()> {
+        // Writing a flag back clears it.
+        let errors = self.registers.read(register::ERRORS)?;
         for (offset, value) in [
-            (register::ERRORS, u32::MAX),
+            (register::ERRORS, errors),
             (register::RING_ADDRESS_LO, ring as u32),
             (register::RING_ADDRESS_HI, (ring >> 32) as u32),
             (register::RING_SIZE, ring_size as u32),
