@@ -8,9 +8,13 @@ mod driver;
 mod error;
 mod keys;
 mod memory;
+#[cfg(any(test, feature = "mock"))]
+pub mod mock;
 mod pacing;
 pub mod platform;
 mod shell;
+#[cfg(test)]
+mod tests;
 
 pub use batch::{Batch, Finished, Limits};
 pub use driver::{Driver, Loaded, Progress};
