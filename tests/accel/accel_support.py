@@ -26,9 +26,9 @@ def small_limits(**limits):
 class Driver:
     """The native driver, once it has loaded a bitstream on pynq's active device."""
 
-    def __init__(self, bitstream, limits):
+    def __init__(self, bitstream, limits, description=None):
         self.limits, self._native = limits, _native.Driver(Hardware(), limits)
-        self.identity = self._native.load(Description(), Image(bitstream))
+        self.identity = self._native.load(description or Description(), Image(bitstream))
 
     def __getattr__(self, name):
         return getattr(self._native, name)

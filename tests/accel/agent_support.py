@@ -1,8 +1,9 @@
-"""An agent as a process, and a stock gRPC client for it."""
+"""An agent as a process or in this one, with a stock gRPC client."""
 
 import contextlib
 import json
 import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -12,7 +13,10 @@ from unittest import mock
 
 import grpc
 
-from accel_support import REPO, answers, assert_echoed, pack
+from accel_support import REPO, answers, assert_echoed, pack, small_limits
+from kempool_accel import _native
+from kempool_accel.agent.cli import Options
+from kempool_accel.hardware import Hardware
 
 AGENT = Path(sys.executable).with_name("kempool-agent")
 WAIT_S = 120
@@ -22,28 +26,17 @@ with mock.patch.object(sys, "path", [str(REPO / "proto/kempool/board/v1"), *sys.
 BoardServiceStub = _services.BoardServiceStub
 
 
-class Agent(contextlib.ExitStack):
-    def __init__(self, *arguments, listen="127.0.0.1:0", launcher=(), env=None):
-        super().__init__()
-        self.stderr = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        self.process = subprocess.Popen(
-            [*launcher, AGENT, "--listen", listen, *arguments],
-            stdout=subprocess.PIPE,
-            stderr=self.stderr,
-            text=True,
-            env=os.environ | (env or {}),
-        )
-        self.enter_context(self.process)
-        self.callback(self.process.terminate)
-        self.address = self.process.stdout.readline().removeprefix("listening on ").strip()
+class Client(contextlib.ExitStack):
+    def attach(self, address):
+        self.address, self.build_hash = address, 0
         self.stub = self.connect()
-        self.build_hash = 0
 
     def connect(self):
-        own_connection = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
-        return BoardServiceStub(
-            self.enter_context(grpc.insecure_channel(self.address, own_connection))
-        )
+        options = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
+        if self.address.startswith("unix:"):
+            # grpcio would give the escaped path as the authority, which is no host's name to h2.
+            options.append(("grpc.default_authority", "localhost"))
+        return BoardServiceStub(self.enter_context(grpc.insecure_channel(self.address, options)))
 
     def watch(self):
         return self.stub.WatchStatus(pb.WatchStatusRequest(), timeout=WAIT_S)
@@ -83,10 +76,39 @@ class Agent(contextlib.ExitStack):
     def refusal(self, request, timeout=WAIT_S):
         return self.stub.RunBatch.future(request, timeout=timeout).exception()
 
+
+class Agent(Client):
+    def __init__(self, *arguments, listen="127.0.0.1:0", launcher=(), env=None, stderr=None):
+        super().__init__()
+        self.stderr = stderr or self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self.process = subprocess.Popen(
+            [*launcher, AGENT, "--listen", listen, *arguments],
+            stdout=subprocess.PIPE,
+            stderr=self.stderr,
+            text=True,
+            env=os.environ | (env or {}),
+        )
+        self.enter_context(self.process)
+        self.callback(self.process.terminate)
+        self.attach(self.process.stdout.readline().removeprefix("listening on ").strip())
+
     def log(self):
         # The agent shares the file's position, so a seek would make it overwrite its own lines.
         text = os.pread(self.stderr.fileno(), 1 << 24, 0)
         return [json.loads(line) for line in text.split(b"\n")[:-1]]
+
+
+class EmbeddedAgent(Client):
+    """An agent in this process, on pynq's active device, which a test can therefore tamper with."""
+
+    def __init__(self, bitstreams):
+        super().__init__()
+        options = Options("embedded", True, bitstreams, 0, False, small_limits(), None, hold_s=0)
+        agent = _native.Agent(Hardware(), options)
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            agent.start(listener, False, None)
+            self.callback(agent.stop)
+            self.attach(f"127.0.0.1:{listener.getsockname()[1]}")
 
 
 def eventually(condition):

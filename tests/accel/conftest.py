@@ -13,13 +13,14 @@ class TappedBoard(VirtualBoard):
 
     def __init__(self, bitstream, **options):
         super().__init__(bitstream, **options)
-        self.fixed = {}
+        self.fixed, self.reads = {}, 0
 
     def port(self, address):
         port = super().port(address)
         forward = Poll(port.poll)
 
         def poll(board, offset, value, cycles):
+            self.reads += 1
             failure = forward(board, offset, value, cycles)
             value[0] = self.fixed.get(offset, value[0])
             return failure

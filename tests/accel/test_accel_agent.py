@@ -1,6 +1,9 @@
 """`kempool-agent` as a process, over gRPC."""
 
 import contextlib
+import fcntl
+import json
+import os
 import random
 import signal
 import stat
@@ -20,7 +23,6 @@ from accel_support import (
     HANGING_JOB,
     NEVER_S,
     PLAIN,
-    REPO,
     SUM,
     Job,
     answers,
@@ -30,12 +32,11 @@ from accel_support import (
     pack,
     random_echo_jobs,
 )
-from agent_support import WAIT_S, Agent, eventually, fails_to_start
+from agent_support import WAIT_S, Agent, eventually, fails_to_start, pb
 from kempool_accel import abi
-from kempool_accel._proto import board_pb2 as pb
-from kempool_accel.agent.service import MAX_WATCHERS
 
 VIRTUAL = ["--virtual", "--family", ECHO]
+MAX_WATCHERS = 64
 JOBS = [copy_job(b"a secret" * 8)]
 
 
@@ -190,12 +191,7 @@ TLS = ["--cert", "/dev/null", "--cert-key", "/dev/null", "--client-ca", "/dev/nu
         (["--listen", "[::]:0", *VIRTUAL], "not a loopback address"),
         (["--listen", "127.0.0.1:0", *VIRTUAL, *TLS], "TLS needs --allow too"),
         (["--listen", "127.0.0.1:0", *VIRTUAL, *TLS, "--allow", "a"], "uri:URI or dns:NAME"),
-        # This environment has the grpcio that pynq pins.
-        (["--listen", "127.0.0.1:0", *VIRTUAL, *TLS, "--allow", "dns:a"], "no post-quantum"),
-        (
-            ["--listen", "127.0.0.1:0", *VIRTUAL, *TLS, "--allow", "dns:a", "--allow-classical"],
-            "/dev/null has no whole certificate",
-        ),
+        (["--listen", "127.0.0.1:0", *VIRTUAL, *TLS, "--allow", "dns:a"], "null: expected a cert"),
         (["--listen", "7000", *VIRTUAL], "expected IP:PORT or unix:PATH"),
         (["--listen", "unix:" + "x" * 200, *VIRTUAL], "1 to 107 bytes"),
         (["--listen", "127.0.0.1:0"], "--virtual --simulators is required"),
@@ -278,10 +274,51 @@ def test_a_real_board_is_never_simulated_and_its_agent_follows_its_parent(tmp_pa
 def test_the_agent_needs_no_extras_on_a_board():
     code = (
         "import sys; sys.modules.update(rattler=None, tomli=None, fastapi=None);"
-        "import kempool_accel.agent.cli, kempool_accel.driver"
+        "import kempool_accel.agent.cli, kempool_accel.overlay"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_the_stubs_are_fresh():
-    subprocess.run([sys.executable, REPO / "accel/generate.py", "--check"], check=True)
+def test_the_agent_serves_without_grpcio_and_protobuf(echo_build):
+    code = (
+        "import runpy, sys; sys.modules.update({'grpc': None, 'google.protobuf': None});"
+        "del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
+    )
+    with Agent(*VIRTUAL, launcher=[sys.executable, "-c", code]) as agent:
+        agent.reach(pb.STATE_READY)
+        agent.check(JOBS)
+
+
+def test_a_log_that_nobody_reads_loses_lines_and_stops_nothing(echo_build):
+    reading, writing = os.pipe()
+    fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 4096)
+    with open(reading) as log, Agent(*VIRTUAL, "--log-level=debug", stderr=writing) as agent:
+        os.close(writing)
+        agent.reach(pb.STATE_READY)
+        # Each logs a line. The pipe holds some forty, and the agent 1,024 more.
+        for _ in range(1500):
+            agent.check(JOBS)
+        for _ in range(500):
+            log.readline()
+        agent.process.terminate()
+        assert sum(json.loads(line).get("lines_dropped", 0) for line in log) > 0
+        assert agent.process.wait(WAIT_S) == 0
+
+
+def test_no_python_runs_for_a_batch_but_the_devices_flush_and_invalidate(echo_build, tmp_path):
+    record = tmp_path / "record"
+    launcher = [sys.executable, Path(__file__).with_name("watched_agent.py"), record]
+    with Agent(*VIRTUAL, launcher=launcher) as agent:
+        agent.reach(pb.STATE_READY)
+
+        def python_since_last_asked():
+            record.unlink(missing_ok=True)
+            agent.process.send_signal(signal.SIGUSR1)
+            eventually(record.exists)
+            return json.loads(record.read_text())
+
+        assert "allocate" in python_since_last_asked()["calls"]
+        for jobs in JOBS, JOBS * 200:
+            agent.check(jobs)
+            calls = ["flush", "flush", "invalidate", "flush", "flush"]
+            assert python_since_last_asked() == {"calls": calls, "threads": 2, "new_threads": 0}

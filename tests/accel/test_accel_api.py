@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ import pytest
 from kyber_py.ml_kem import ML_KEM_768, ML_KEM_1024
 
 from accel_support import REPO, assert_wiped
-from agent_support import WAIT_S
+from agent_support import WAIT_S, eventually
 from kempool_accel import (
     Accelerator,
     AccelError,
@@ -143,12 +144,21 @@ def test_a_damaged_answer_is_caught_and_the_next_is_right(fpga, tmp_path, fault,
     assert fpga.run([KEYGEN]) == [first]
 
 
-def test_an_interruption_wipes_the_board(fpga, monkeypatch):
-    def interrupt(_driver):
-        raise KeyboardInterrupt
+def test_an_interruption_wipes_the_board(fpga, tmp_path, request):
+    def interrupt_once_it_hangs():
+        eventually(lambda: not (tmp_path / "hang").exists())
+        # Python would lose a signal that came within the fault's own callback.
+        cycles = simulator.cycles
+        eventually(lambda: simulator.cycles > cycles + 1000)
+        signal.raise_signal(signal.SIGINT)
 
-    with monkeypatch.context() as patched:
-        patched.setattr("kempool_accel.driver.Driver.poll", interrupt)
+    simulator = pynq.Device.active_device.simulator
+    (tmp_path / "hang").touch()
+    # A background job inherits a SIGINT that is ignored.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
+    with ThreadPoolExecutor() as pool:
+        pool.submit(interrupt_once_it_hangs)
         with pytest.raises(KeyboardInterrupt):
             fpga.run([KEYGEN])
     assert_wiped(pynq.Device.active_device)

@@ -44,7 +44,7 @@ def examine(root, *arguments):
     choices.add_arguments(parser)
     args = parser.parse_args(map(str, arguments), argparse.Namespace(all=False, sink=None))
     with pytest.MonkeyPatch.context() as patched:
-        patched.setattr(speeds, "agent_bytes_per_s", lambda *_: 1.0)
+        patched.setattr(speeds, "agent_speeds", lambda *_: (1.0, 1.0))
         return Examination(args, lambda _check: None, root).run([])
 
 
@@ -88,7 +88,8 @@ def test_the_virtual_board_passes_and_is_called_simulated(tmp_path):
     assert (report["passed"], report["backend"]) == (True, "simulator")
     measured = report["measured"]
     assert (measured["virtual"], measured["clock_hz"]) == (True, 100_000_000)
-    assert measured["agent_bytes_per_s"] > 0
+    assert measured["round_trip_s"] > 0
+    assert measured["tls_bytes_per_s"] > 0
     [answers] = [each["known_answers"] for each in report["bitstreams"]]
     assert len(answers) == 15
     assert all(answer["right"] and answer["cycles"] > 500 for answer in answers)

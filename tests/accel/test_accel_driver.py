@@ -1,21 +1,18 @@
 """The driver, under the real pynq package, on the echo family."""
 
-import gc
-import inspect
 import random
-import re
 import shutil
-import sys
-import types
 from dataclasses import replace
 
 import pytest
 
 from accel_support import (
+    ECHO,
     HANGING_JOB,
     NEVER_S,
     PLAIN,
     SUM,
+    Driver,
     Job,
     answers,
     assert_echoed,
@@ -27,39 +24,28 @@ from accel_support import (
     run,
     small_limits,
 )
-from kempool_accel import abi
-from kempool_accel import driver as driver_module
+from kempool_accel import abi, design
 from kempool_accel.abi import Register
-from kempool_accel.batch import Batch, Limits
-from kempool_accel.driver import Driver, Identity
+from kempool_accel.bitstreams import Description
 from kempool_accel.errors import BadBatchError, HardwareError
+from kempool_accel.jobs import Batch
+from kempool_accel.limits import Limits
 
 JOBS = [copy_job(b"a secret" * 40)]
 
 
-def collect(driver):
-    while (result := driver.poll()) is None:
-        pass
-    return result
-
-
 def test_identity_comes_from_the_registers(driver, echo_build):
-    assert driver.identity == Identity(
-        family_id=255,
-        cores=3,
-        variants=0b11,
-        abi_version=abi.ABI_VERSION,
-        build_hash=echo_build.build_hash,
-        clock_hz=100_000_000,
-    )
+    it = driver.identity
+    assert (it.family_id, it.cores, it.variants) == (255, 3, 0b11)
+    assert (it.build_hash, it.clock_hz) == (echo_build.build_hash, 100_000_000)
 
 
 @pytest.mark.parametrize(
     ("register", "message"),
     [(Register.MAGIC, "not a kempool bitstream"), (Register.ABI_VERSION, "has ABI 77")],
 )
-def test_a_foreign_bitstream_is_refused(override_register, open_driver, register, message):
-    override_register(register, 77)
+def test_a_foreign_bitstream_is_refused(device, open_driver, register, message):
+    device.fixed[register] = 77
     with pytest.raises(HardwareError, match=message):
         open_driver()
 
@@ -87,6 +73,7 @@ def test_too_little_memory_is_an_error(device, open_driver):
 def test_overlapping_batches_under_random_stalls(plug_in, open_driver, seed, in_flight):
     device = plug_in(seed=seed, stalls=True, memory_base=seed << 31)
     driver, rng = open_driver(batches_in_flight=in_flight), random.Random(seed)
+    allocations = len(device.allocations)
     unsent = [random_echo_jobs(rng, rng.randint(1, 12)) for _ in range(12)]
     sent = []
     while unsent or sent:
@@ -95,8 +82,8 @@ def test_overlapping_batches_under_random_stalls(plug_in, open_driver, seed, in_
             driver.submit(pack(sent[-1]))
         assert len(sent) == in_flight or not unsent
         jobs = sent.pop(0)
-        assert_echoed(jobs, answers(pack(jobs), collect(driver).output))
-    assert len(device.allocations) == 1 + 2 * in_flight
+        assert_echoed(jobs, answers(pack(jobs), driver.collect().output))
+    assert len(device.allocations) == allocations
     assert_wiped(device)
 
 
@@ -121,15 +108,9 @@ def test_a_batch_of_the_largest_size(device, open_driver):
         (Batch(bytes(32), 1, 16, key=key_of(bytes(1_376_257))), "key: .* at most 1376256 bytes"),
     ],
 )
-def test_limits(batch, message):
+def test_no_batch_beyond_the_limits_reaches_the_hardware(device, driver, batch, message):
+    """The shell believes the ring's sizes, so it would write past a buffer."""
     with pytest.raises(BadBatchError, match=message):
-        Limits().check(batch)
-
-
-def test_no_batch_beyond_the_buffers_reaches_the_hardware(device, driver):
-    """The shell believes the ring's sizes, so it would write past the buffer."""
-    batch = replace(pack(JOBS), output_bytes=driver.limits.output_bytes + abi.WORD_BYTES)
-    with pytest.raises(BadBatchError, match="output_bytes"):
         driver.submit(batch)
     assert device.simulator.read(Register.DOORBELL) == 0
 
@@ -144,39 +125,15 @@ def test_a_bad_descriptor_spoils_only_its_job(driver):
     assert_echoed(JOBS, [second])
 
 
-def test_python_work_does_not_grow_with_the_job_count(driver):
-    def lines_run(batch):
-        """Counts the lines of `submit` and of the one `poll` that finds the batch finished."""
-        counts = [0]
-
-        def trace(_frame, event, _argument):
-            counts[-1] += event == "line"
-            return trace
-
-        previous = sys.gettrace()
-        gc.disable()  # Or other tests' finalisers would be counted.
-        sys.settrace(trace)
-        try:
-            driver.submit(batch)
-            counts.append(0)
-            while driver.poll() is None:
-                counts.append(0)
-        finally:
-            sys.settrace(previous)
-            gc.enable()
-        return counts[0] + counts[-1]
-
-    assert lines_run(pack(JOBS * 200)) == lines_run(pack(JOBS))
-
-
-def test_stage_counters_are_not_overwritten_by_the_next_batch(driver):
+def test_stage_counters_are_not_overwritten_by_the_next_batch(device):
+    driver = Driver(device.bitstream, small_limits(), Description.of_design(design.resolve(ECHO)))
     batch = pack([Job(SUM, PLAIN, bytes(80), b"", 80)], count_stages=True)
     driver.submit(batch)
     assert not driver.has_room
-    result = collect(driver)
+    result = driver.collect()
     (answer,) = answers(batch, result.output)
     assert sum(result.stage_cycles) == answer.cycles < result.device_cycles
-    assert driver.run(pack(JOBS)).stage_cycles == ()
+    assert driver.run(pack(JOBS)).stage_cycles == []
 
 
 def test_cycles_that_were_overwritten_are_not_reported(device, driver):
@@ -184,7 +141,7 @@ def test_cycles_that_were_overwritten_are_not_reported(device, driver):
         driver.submit(pack(JOBS))
     while device.simulator.read(Register.COMPLETED) < 2:
         pass
-    assert [bool(collect(driver).device_cycles) for _ in range(2)] == [False, True]
+    assert [bool(driver.collect().device_cycles) for _ in range(2)] == [False, True]
 
 
 def test_a_hung_job_ends_at_the_cycle_limit_and_spoils_no_other(device, open_driver):
@@ -197,17 +154,17 @@ def test_a_hung_batch_times_out_and_a_wipe_recovers(device, open_driver):
     driver = open_driver(job_cycles=0)
     driver.submit(pack([HANGING_JOB, *JOBS]))
     driver.submit(pack(JOBS))
-    driver.limits = replace(driver.limits, timeout_s=0.05)
+    driver.set_timeout(0.05)
     with pytest.raises(HardwareError, match=r"a batch did not finish in 0\.05 s"):
-        collect(driver)
-    driver.limits = replace(driver.limits, timeout_s=NEVER_S)
+        driver.collect()
+    driver.set_timeout(NEVER_S)
     driver.wipe()
     assert_wiped(device)
     assert_echoed(JOBS, run(driver, JOBS))
 
 
 def test_a_long_job_is_not_a_dead_board(driver):
-    driver.limits = replace(driver.limits, timeout_s=1e-6)
+    driver.set_timeout(1e-6)
     jobs = [Job(SUM, PLAIN, bytes(8), b"", 8 * 30_000)]
     assert_echoed(jobs, run(driver, jobs))
 
@@ -215,31 +172,18 @@ def test_a_long_job_is_not_a_dead_board(driver):
 def test_a_batch_is_given_up_once_its_jobs_have_had_their_cycles(device, open_driver):
     driver = open_driver(job_cycles=1000)
     device.simulator.write(Register.JOB_LIMIT, 0)  # As if the shell's own limit were broken.
-    driver.limits, before = replace(driver.limits, timeout_s=1e-6), device.simulator.cycles
+    driver.set_timeout(1e-6)
+    before = device.simulator.cycles
     with pytest.raises(HardwareError, match="a batch did not finish"):
         run(driver, [HANGING_JOB])
     assert 101_000 <= device.simulator.cycles - before < 110_000
 
 
-def test_a_stopped_clock_gets_no_more_time(driver, override_register):
-    override_register(Register.CYCLES_LO, 5)
-    driver.limits = replace(driver.limits, timeout_s=0.01)
-    with pytest.raises(HardwareError, match=r"did not finish in 0\.01 s"):
-        run(driver, [HANGING_JOB])
-
-
-@pytest.mark.parametrize("reads_before_carry", [1, 2])
-def test_a_carry_between_reads_never_puts_the_count_ahead(driver, monkeypatch, reads_before_carry):
-    """A count that leapt by 2^32 would have a sound batch given up."""
-    count = 2**32 - 1 - reads_before_carry
-
-    def read(register):
-        nonlocal count
-        count += 1
-        return count >> 32 if register == Register.CYCLES_HI else count % 2**32
-
-    monkeypatch.setattr(driver, "_read", read)
-    assert 2**32 - reads_before_carry <= driver.cycles() <= count
+@pytest.mark.parametrize(("option", "limit"), [(None, 54321), (0, 0), (9, 9)])
+def test_the_job_limit_is_the_familys_unless_it_is_set(device, option, limit):
+    family = replace(Description.of_design(design.resolve(ECHO)), job_cycles=54321)
+    Driver(device.bitstream, small_limits(job_cycles=option), family)
+    assert device.simulator.read(Register.JOB_LIMIT) == limit
 
 
 def test_the_default_buffers_suit_mceliece_and_a_pynq_z2(device):
@@ -248,7 +192,9 @@ def test_the_default_buffers_suit_mceliece_and_a_pynq_z2(device):
     assert limits.output_bytes >= 171_941 * abi.WORD_BYTES + abi.COMPLETION.size
     assert limits.key_bytes >= 1_357_824
     Driver(device.bitstream, limits)
-    assert sum(len(allocation.dram) for allocation in device.allocations) < 64 << 20
+    allocated = sum(len(allocation.dram) for allocation in device.allocations)
+    assert allocated + limits.cached_keys * limits.key_bytes <= limits.dma_bytes + (8 << 10)
+    assert limits.dma_bytes < 64 << 20
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -267,10 +213,10 @@ def test_a_wipe_in_mid_transfer_leaves_nothing(plug_in, open_driver, seed):
     assert_echoed(JOBS, run(driver, JOBS))
 
 
-def test_buffers_are_zeroed_even_if_the_wipe_hangs(device, driver, override_register):
+def test_buffers_are_zeroed_even_if_the_wipe_hangs(device, driver):
     driver.submit(pack([HANGING_JOB]))
-    override_register(Register.STATUS, abi.StateFlag.WIPING)
-    driver.limits = replace(driver.limits, timeout_s=0.05)
+    device.fixed[Register.STATUS] = abi.StateFlag.WIPING
+    driver.set_timeout(0.05)
     with pytest.raises(HardwareError, match="a wipe did not finish"):
         driver.wipe()
     assert_wiped(device)
@@ -283,35 +229,20 @@ def test_buffers_are_zeroed_even_if_the_wipe_hangs(device, driver, override_regi
         (Register.COMPLETED, 2, "count of batches is wrong"),
     ],
 )
-def test_a_fault_gives_no_result(driver, override_register, register, value, message):
-    override_register(register, value)
+def test_a_fault_gives_no_result(device, driver, register, value, message):
+    device.fixed[register] = value
     with pytest.raises(HardwareError, match=message):
         driver.run(pack(JOBS))
+
+
+def test_a_wipe_clears_the_shells_errors(device, driver):
+    device.simulator.write(Register.MAGIC, 0)
+    with pytest.raises(HardwareError, match="the shell reports bad_write"):
+        run(driver, JOBS)
+    driver.wipe()
+    assert_echoed(JOBS, run(driver, JOBS))
 
 
 def test_reprs_hide_the_bytes(driver):
     batch = pack(JOBS)
     assert "secret" not in repr(batch) + repr(driver.run(batch))
-
-
-SOURCE = inspect.getsource(driver_module)
-CACHE_CALLS = list(re.finditer(r"self\._array\.(flush|invalidate)\(\)", SOURCE))
-
-
-def exercise(source, device):
-    module = types.ModuleType(driver_module.__name__)
-    module.__package__ = driver_module.__package__
-    exec(source, module.__dict__)
-    assert_echoed(JOBS, run(module.Driver(device.bitstream, small_limits()), JOBS))
-    assert_wiped(device)
-
-
-def test_the_driver_passes_with_all_its_cache_calls(device):
-    assert [call[1] for call in CACHE_CALLS] == ["flush", "invalidate", "flush"]
-    exercise(SOURCE, device)
-
-
-@pytest.mark.parametrize("call", CACHE_CALLS, ids=lambda call: call[1])
-def test_removing_any_flush_or_invalidate_fails(device, call):
-    with pytest.raises((AssertionError, HardwareError)):
-        exercise(SOURCE[: call.start()] + "pass" + SOURCE[call.end() :], device)

@@ -3,9 +3,10 @@
 import grpc
 import pytest
 
-from accel_support import ECHO, NEVER_S, answers, copy_job, key_job, key_of, pack
-from agent_support import WAIT_S, Agent, eventually, pb
+from accel_support import ECHO, NEVER_S, answers, assert_wiped, copy_job, key_job, key_of, pack
+from agent_support import WAIT_S, Agent, EmbeddedAgent, eventually, pb
 from kempool_accel import abi
+from kempool_accel.bitstreams import from_file
 
 DATA, KEY = b"a secret" * 8, b"a public key" * 9
 BATCH = pack([copy_job(DATA)])
@@ -104,3 +105,21 @@ def test_bad_orders_are_refused(agent):
         with pytest.raises(grpc.RpcError) as caught:
             agent.command(**order)
         assert caught.value.code().name == code
+
+
+def test_an_error_in_pynq_fails_the_board_and_its_text_reaches_no_server(device, monkeypatch):
+    def invalidate(*_arguments):
+        raise ValueError("a secret")
+
+    monkeypatch.setattr(device, "invalidate", invalidate)
+    with EmbeddedAgent([from_file(device.bitstream)]) as agent:
+        agent.reach(pb.STATE_READY)
+        statuses = agent.watch()
+        next(statuses)
+        error = agent.refusal(agent.request(BATCH))
+        status = next(it for it in statuses if it.state != pb.STATE_RECOVERING)
+        assert (error.code(), status.state) == (grpc.StatusCode.ABORTED, pb.STATE_FAILED)
+        for told in error.details(), status.reason:
+            assert "ValueError" in told
+            assert "secret" not in told
+        assert_wiped(device)

@@ -69,7 +69,7 @@ def test_every_kind_of_ciphertext_takes_the_same_cycles(plug_in, open_driver, pr
         result = driver.run(batch)
         (answer,) = answers(batch, result.output)
         assert (answer.status, answer.output) == (abi.Status.OK, secret), kind
-        timings.add((answer.cycles, result.stage_cycles))
+        timings.add((answer.cycles, tuple(result.stage_cycles)))
     assert_wiped(device)
 
     ((cycles, counted),) = timings

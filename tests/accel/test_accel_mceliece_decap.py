@@ -50,7 +50,7 @@ def test_cycles(plug_in, open_driver, name, preset, decoder):
         result = driver.run(batch)
         (answer,) = answers(batch, result.output)
         assert (answer.status, answer.output) == (abi.Status.OK, secret), kind
-        timings.add((answer.cycles, result.stage_cycles))
+        timings.add((answer.cycles, tuple(result.stage_cycles)))
     assert_wiped(device)
 
     ((cycles, stages),) = timings

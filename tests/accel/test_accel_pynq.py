@@ -13,7 +13,7 @@ IMAGES = {
     "Kria-PYNQ": ["pynq==3.0.1", "pynqmetadata==0.1.2", "pynqutils==0.1.1"],
     "PYNQ 3.1": ["pynq==3.1.1", "pynqmetadata==0.1.9"],
 }
-TESTS = [f"tests/accel/test_accel_{name}.py" for name in ("driver", "api")]
+TESTS = [f"tests/accel/test_accel_{name}.py" for name in ("driver", "buffers", "api", "overlay")]
 
 
 @pytest.mark.full

@@ -9,12 +9,20 @@ from pathlib import Path
 import pynq
 import pytest
 
-from accel_support import ECHO, answers, assert_echoed, copy_job, pack, random_echo_jobs, run
+from accel_support import (
+    ECHO,
+    HANGING_JOB,
+    answers,
+    assert_echoed,
+    copy_job,
+    pack,
+    random_echo_jobs,
+    run,
+)
 from kempool_accel import cache, design, toolchain
 from kempool_accel.abi import Register
 from kempool_accel.errors import DesignError, HardwareError, ToolError
 from kempool_accel.virtual import build as builder
-from kempool_accel.virtual.simulator import POLL_CYCLES
 
 JOBS = random_echo_jobs(random.Random(0), 10)
 
@@ -66,15 +74,18 @@ def test_an_unmapped_register_is_an_error(device):
         pynq.MMIO(0x43C0_1000).read()
 
 
-def test_only_polling_lets_much_time_pass(device, driver):
-    def cycles_of(register):
+def test_only_polling_lets_much_time_pass(device, open_driver):
+    def cycles_of(action):
         before = device.simulator.cycles
-        device.simulator.read(register)
+        action()
         return device.simulator.cycles - before
 
-    assert cycles_of(Register.MAGIC) < 10
-    assert cycles_of(Register.MAGIC) >= POLL_CYCLES
-    assert cycles_of(Register.CORES) < 10
+    driver = open_driver(job_cycles=50_000)
+    assert cycles_of(driver.cycles) < 30
+    assert cycles_of(lambda: driver.submit(pack([HANGING_JOB]))) < 10
+    device.reads = 0
+    assert cycles_of(driver.collect) > 50_000
+    assert device.reads < 500
 
 
 def cycle_counts(driver):

@@ -12,15 +12,15 @@ import threading
 import time
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from pynq.pl_server.embedded_device import RuntimeMetadataParser
 from pynqmetadata.frontends import Metadata
 
-from accel_support import ECHO, NEVER_S, small_limits
+from accel_support import ECHO, NEVER_S, Driver, small_limits
 from kempool_accel import design, toolchain
 from kempool_accel.bitstreams import Description, from_folder
-from kempool_accel.driver import Driver
 from kempool_accel.errors import HardwareError
 from kempool_accel.progress import to_stderr
 from kempool_accel.vivado import sources
@@ -114,11 +114,11 @@ def test_pynq_sets_the_clock_that_was_timed(device, echo_build):
 
     image = from_folder(PROJECT.parent)[0].prepare(to_stderr)
     shutil.copy(echo_build.bitstream, image.path)
-    clock_hz = Driver(image.path, small_limits()).identity.clock_hz
-    assert clock_hz == image.clock_hz == 142_857_143
-    image.check_clock(clock_hz)
+    identity = Driver(image.path, small_limits()).identity
+    assert identity.clock_hz == image.clock_hz == 142_857_143
+    image.confirm(Description(), identity)
     with pytest.raises(HardwareError, match=r"met timing at 142\.857 MHz, .* at 214\.286 MHz"):
-        image.check_clock(clock_hz * 3 // 2)
+        image.confirm(Description(), SimpleNamespace(clock_hz=identity.clock_hz * 3 // 2))
 
 
 @pytest.mark.parametrize(
