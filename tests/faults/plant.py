@@ -21,9 +21,13 @@ else:
 ROOT = Path(__file__).resolve().parents[2]
 FAULTS = tomllib.loads(Path(__file__).with_name("faults.toml").read_text())
 
-# Always all four: another set would change the dependencies' features, and rebuild them.
-CRATES = [f"--package=kempool-{name}" for name in ("pool", "store", "keys", "access")]
+# Always all of them: another set would change the dependencies' features, and rebuild them.
+NAMES = "pool", "store", "keys", "access", "driver", "agent"
+CRATES = [f"--package=kempool-{name}" for name in NAMES]
 CARGO = ["cargo", "test", "--locked", "--lib", *CRATES, "--"]
+#: Python's tests reach the agent's Rust through its extension.
+EXTENSION = ["cargo", "build", "--locked", *CRATES, "--package=kempool-accel"]
+EXTENSION += ["--example=kempool_accel_native"]
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider"]
 #: Enough for a first build. It ends a test that a fault has made endless.
 TIME_LIMIT_S = 3600
@@ -43,15 +47,27 @@ def mirror(copy):
             path.write_bytes(source.read_bytes())
 
 
-def command(fault):
-    return (*CARGO, fault["cargo"]) if "cargo" in fault else (*PYTEST, fault["pytest"])
+def commands(fault):
+    if "cargo" in fault:
+        return ((*CARGO, fault["cargo"]),)
+    tests = (*PYTEST, fault["pytest"])
+    return (tuple(EXTENSION), tests) if fault["file"].endswith(".rs") else (tests,)
+
+
+def run_all(steps, copy):
+    """The exit status and the output of the first step that fails, or else of the last."""
+    for arguments in steps:
+        status, output = run(arguments, copy)
+        if status:
+            break
+    return status, output
 
 
 def run(arguments, copy):
-    """The exit status and the output."""
     env = os.environ | {
         "CARGO_TARGET_DIR": str(copy.with_name("target")),
         "CARGO_PROFILE_DEV_DEBUG": "0",
+        "PYO3_PYTHON": sys.executable,
         "PYTHONPATH": str(copy / "accel/src"),
         # Bytecode is judged by size and whole seconds, which a fault need not change.
         "PYTHONDONTWRITEBYTECODE": "1",
@@ -101,17 +117,20 @@ def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     copy = args.work.resolve() / "copy"
     mirror(copy)
+    extension = copy / "accel/src/kempool_accel/_native.abi3.so"
+    extension.unlink(missing_ok=True)
+    extension.symlink_to(copy.with_name("target") / "debug/examples/libkempool_accel_native.so")
 
-    for arguments in dict.fromkeys(map(command, chosen.values())):
-        status, output = run(arguments, copy)
+    for steps in dict.fromkeys(map(commands, chosen.values())):
+        status, output = run_all(steps, copy)
         # Cargo succeeds when a filter matches nothing.
         if status or not re.search(r"\b[1-9]\d* passed\b", output):
-            sys.exit(f"{output}\nerror: {arguments[-1]} does not pass without a fault")
+            sys.exit(f"{output}\nerror: {steps[-1][-1]} does not pass without a fault")
 
     missed = 0
     for name, fault in chosen.items():
         with planted(fault, copy):
-            status, output = run(command(fault), copy)
+            status, output = run_all(commands(fault), copy)
         outcome = verdict(fault, status, output)
         if outcome == "BROKEN":
             print(output)
