@@ -92,7 +92,9 @@ def test_an_unusable_cache_says_how_to_choose_another(empty_cache):
         ("exit 1", False),
     ],
 )
-def test_a_verilator_on_path_is_used_if_its_version_is_tested(tmp_path, monkeypatch, says, preferred):
+def test_a_verilator_on_path_is_used_if_its_version_is_tested(
+    tmp_path, monkeypatch, says, preferred
+):
     program = tmp_path / "verilator"
     program.write_text(f"#!/bin/sh\n{says}\n")
     program.chmod(0o755)
