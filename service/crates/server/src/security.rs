@@ -161,18 +161,19 @@ fn open_connector(settings: &Settings, groups: &mut Vec<Group>) -> io::Result<Op
     let (Some(certificate), Some(key), Some(ca)) = (tls.certificate, tls.key, tls.ca) else {
         return Ok(None);
     };
-    let files = FileWatch::new([&certificate, &key, &ca]);
+    let files = FileWatch::new([&certificate, &key, &ca].into_iter().chain(&tls.revoked));
     let paths = ClientFiles {
         ca,
         certificate,
         key,
     };
-    let connector = Connector::new(&paths, tls.allow_classical)
-        .and_then(|connector| match &tls.name {
-            Some(name) => connector.named(name),
-            None => Ok(connector),
-        })
-        .map_err(|error| invalid("board_tls", error))?;
+    let connector =
+        Connector::with_revocations(&paths, tls.revoked.as_deref(), tls.allow_classical)
+            .and_then(|connector| match &tls.name {
+                Some(name) => connector.named(name),
+                None => Ok(connector),
+            })
+            .map_err(|error| invalid("board_tls", error))?;
     let shared = connector.clone();
     groups.push(Group::new("board_tls", files, move || shared.reload()));
     Ok(Some(connector))

@@ -82,6 +82,7 @@ define! {
     board_tls.certificate = "", Value::file;
     board_tls.key = "", Value::file;
     board_tls.ca = "", Value::file;
+    board_tls.revoked = "", Value::file;
     board_tls.name = "", |value| Ok(value.optional()?.map(String::from));
     board_tls.allow_classical = "false", Value::boolean;
 

@@ -22,6 +22,7 @@ pub struct BoardTlsSettings {
     pub certificate: Option<PathBuf>,
     pub key: Option<PathBuf>,
     pub ca: Option<PathBuf>,
+    pub revoked: Option<PathBuf>,
     pub name: Option<String>,
     pub allow_classical: bool,
 }
@@ -39,6 +40,14 @@ fn in_use(needed: [(&'static str, &Option<PathBuf>); 3], more: bool) -> Result<b
 }
 
 impl Settings {
+    /// One authority often vouches for clients and boards alike, and an operator who revokes a
+    /// board in its list expects that to count. A list says nothing of other authorities' boards.
+    pub(crate) fn share_revocations(&mut self) {
+        if self.board_tls.ca.is_some() && self.board_tls.revoked.is_none() {
+            self.board_tls.revoked = self.tls.revoked.clone();
+        }
+    }
+
     pub(crate) fn check_links(&self) -> Result<(), Mistake> {
         let (own, boards) = (&self.tls, &self.board_tls);
         let needed = [
@@ -52,7 +61,7 @@ impl Settings {
             ("board_tls.key", &boards.key),
             ("board_tls.ca", &boards.ca),
         ];
-        let board_tls = in_use(needed, boards.name.is_some())?;
+        let board_tls = in_use(needed, boards.name.is_some() || boards.revoked.is_some())?;
 
         for (key, given) in [
             ("tls", tls),

@@ -115,6 +115,7 @@ impl Settings {
                 format!("{} is in listen too", settings.http),
             ));
         }
+        settings.share_revocations();
         (settings.check_links()).map_err(|(key, problem)| SettingsError::at(key, problem))?;
         Ok(settings)
     }

@@ -186,6 +186,27 @@ fn plain_text_stays_on_this_host() {
 }
 
 #[test]
+fn boards_are_checked_against_the_clients_revocations_unless_they_have_their_own() {
+    let tls = "tls = { certificate = 'c', key = 'k', client_ca = 'a', revoked = 'shared' }";
+    let boards = "board_tls = { certificate = 'c', key = 'k', ca = 'a' }";
+    let own = [("KEMPOOL_BOARD_TLS_REVOKED", "own")];
+    for (file, variables, expected) in [
+        (format!("{tls}\n{boards}"), &[][..], Some("shared")),
+        (format!("{tls}\n{boards}"), &own, Some("own")),
+        (boards.into(), &[], None),
+        (tls.into(), &[], None),
+    ] {
+        let settings = load(&file, variables, Flags::default()).unwrap();
+        let revoked = settings.board_tls.revoked;
+        assert_eq!(
+            revoked.as_ref().and_then(|path| path.file_name()?.to_str()),
+            expected
+        );
+    }
+    assert!(file_error("board_tls.revoked = 'r'").starts_with("board_tls.certificate: is needed"));
+}
+
+#[test]
 fn malformed_addresses_are_refused() {
     let error = |text: &str| text.parse::<Address>().unwrap_err();
     for text in [

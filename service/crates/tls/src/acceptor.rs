@@ -1,15 +1,10 @@
 //! The server's end.
 
-use std::{
-    io,
-    path::PathBuf,
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{io, path::PathBuf, sync::Arc, time::Duration};
 
 use rustls::{
     CertificateError, Error, NamedGroup, PeerIncompatible, ServerConfig,
-    pki_types::{CertificateDer, UnixTime},
+    pki_types::CertificateDer,
     server::{NoServerSessionStorage, WebPkiClientVerifier, danger::ClientCertVerifier},
     version,
 };
@@ -21,14 +16,13 @@ use tokio::{
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use crate::{
-    Expiry, TLS13, TlsError, certificate::identity, files, has_aes_instructions, provider,
+    Expiry, TLS13, TlsError, certificate::identity, files, has_aes_instructions, lapse::lapse,
+    provider,
 };
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 /// How long a refused peer gets to read the alert, which closing on its unread data would destroy.
 const LINGER: Duration = Duration::from_secs(1);
-/// The wall clock can jump, so no wait for a date is longer than this.
-const CLOCK_CHECK: Duration = Duration::from_secs(10);
 const MAX_IDENTITY_BYTES: usize = 2048;
 
 /// What a server needs, in PEM or DER.
@@ -228,27 +222,9 @@ impl Session {
     /// Waits until the certificate would be refused: it has expired, or a reload has revoked it or
     /// dropped its authority.
     pub async fn lapse(&mut self) -> Rejection {
-        // A certificate is valid all through its last second.
-        let ends = |each| Some(Expiry::of(each)?.time() + Duration::from_secs(1));
-        let mut dates: Vec<_> = self.chain.iter().filter_map(ends).collect();
-        loop {
-            let now = SystemTime::now();
-            let left = |date: &SystemTime| date.duration_since(now).unwrap_or_default();
-            let wait = dates.iter().map(left).fold(CLOCK_CHECK, Ord::min);
-            let reloaded = match timeout(wait, self.loaded.changed()).await {
-                Ok(Ok(())) => true,
-                Ok(Err(_)) => std::future::pending().await,
-                Err(_) => false,
-            };
-            let (count, now) = (dates.len(), SystemTime::now());
-            dates.retain(|date| *date > now);
-            if reloaded || dates.len() < count {
-                let verifier = Arc::clone(&self.loaded.borrow().verifier);
-                let (own, others) = (&self.chain[0], &self.chain[1..]);
-                if let Err(error) = verifier.verify_client_cert(own, others, UnixTime::now()) {
-                    return Rejection::from(&error);
-                }
-            }
-        }
+        let lapsed = lapse(&self.chain, &mut self.loaded, |loaded, own, others, now| {
+            (loaded.verifier.verify_client_cert(own, others, now)).map(drop)
+        });
+        Rejection::from(&lapsed.await)
     }
 }

@@ -4,6 +4,7 @@ mod acceptor;
 mod certificate;
 mod connector;
 mod files;
+mod lapse;
 pub mod pki;
 mod watch;
 

@@ -5,7 +5,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use tokio::net::TcpListener;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpListener,
+};
 
 use crate::{
     pki::{Authority, Usage},
@@ -119,6 +122,33 @@ async fn a_session_lapses_when_its_authority_is_dropped() {
     assert_eq!(session.lapse().await.reason, "CERTIFICATE_UNTRUSTED");
     let refused = shake(&acceptor, &connector).await.err().unwrap();
     assert_eq!(refused, "CERTIFICATE_UNTRUSTED");
+}
+
+#[tokio::test]
+async fn a_clients_connection_outlasts_a_reload_but_not_the_servers_authority() {
+    let pki = Pki::new("until", &["a.test"]);
+    let (acceptor, connector) = (pki.acceptor(), pki.connector());
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let accept = async {
+        let socket = listener.accept().await.unwrap().0;
+        acceptor.accept(socket, Protocol::Grpc).await.unwrap().0
+    };
+    let (mut server, client) = tokio::join!(accept, connector.connect_until_lapse(&address));
+    let mut client = client.unwrap();
+    connector.reload().unwrap();
+    client.write_u8(1).await.unwrap();
+    assert_eq!(server.read_u8().await.unwrap(), 1);
+
+    // The read is waiting by the time of the reload, and nothing arrives to wake it.
+    let read = tokio::time::timeout(Duration::from_secs(60), client.read_u8());
+    let (read, ()) = tokio::join!(biased; read, async {
+        pki.write("ca.pem", Authority::new(DAY).unwrap().certificate());
+        connector.reload().unwrap();
+    });
+    for error in [read.unwrap().err(), client.write_u8(2).await.err()] {
+        assert!(error.unwrap().to_string().contains("no longer trusted"));
+    }
 }
 
 #[tokio::test]
