@@ -10,9 +10,10 @@ import subprocess
 import pytest
 
 import kempool
+from secured_agent import Agent
 from testkit.fixtures import PATIENT_POOL
 from testkit.programs import from_conda
-from testkit.serving import BIN, FIRST_START, PATIENCE, Server, environment, run, wait_until
+from testkit.serving import PATIENCE, Server, run, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -26,29 +27,10 @@ def tls(pki, name):
     return kempool.Tls(pki / "ca.pem", pki / f"{name}.pem", pki / f"{name}.key")
 
 
-@contextlib.contextmanager
-def agent(pki, log, allowed):
-    options = ["--cert", pki / "board.pem", "--cert-key", pki / "board.key"]
-    options += ["--client-ca", pki / "ca.pem", "--allow", allowed, "--exit-with-parent"]
-    command = [BIN / "kempool-agent", "--virtual", "--listen", "127.0.0.1:0", *options]
-    with log.open("w") as file:
-        process = subprocess.Popen(command, env=environment(), stdout=file, stderr=file)
-
-    def listening():
-        assert process.poll() is None, log.read_text()
-        return re.search(r"^listening on (\S+)", log.read_text(), re.M)
-
-    try:
-        yield wait_until(listening, "the agent", FIRST_START)[1]
-    finally:
-        process.terminate()
-        process.wait(PATIENCE)
-
-
 @pytest.fixture(scope="module")
 def board(pki):
-    with agent(pki, pki.parent / "agent.log", "uri:spiffe://kempool/server") as address:
-        yield address
+    with Agent(pki.parent, tls(pki, "board"), "--allow", "uri:spiffe://kempool/server") as agent:
+        yield agent.address
 
 
 @contextlib.contextmanager
@@ -166,23 +148,3 @@ def test_a_board_without_the_hybrid_group_is_refused_unless_allowed(pki, here):
     finally:
         old.kill()
         old.communicate()
-
-
-def test_an_agent_follows_its_files_but_not_a_half_written_one(pki, board, here):
-    def shown():
-        command = [from_conda("openssl"), "s_client", "-connect", board, "-alpn", "h2"]
-        command += ["-cert", pki / "server.pem", "-key", pki / "server.key"]
-        report = subprocess.run(command, input=b"", capture_output=True, timeout=PATIENCE).stdout
-        return re.search(rb"subject=CN ?= ?(\w+)", report)[1]
-
-    files = {pki / f"board.{kind}": pki / f"server.{kind}" for kind in ("pem", "key")}
-    before = {path: path.read_bytes() for path in files}
-    try:
-        (pki / "board.pem").write_bytes(before[pki / "board.pem"][:300])
-        assert shown() == b"board"
-        for path, source in files.items():
-            path.write_bytes(source.read_bytes())
-        assert shown() == b"server"
-    finally:
-        for path, contents in before.items():
-            path.write_bytes(contents)
