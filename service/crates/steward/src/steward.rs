@@ -230,6 +230,10 @@ impl Steward {
         now: Duration,
     ) -> Result<Market, TooManyServers> {
         self.arbiter.hear(server, bids, now)?;
+        // Work that came since the last review counts, or servers would take this board for idle.
+        if self.has_worked {
+            self.arbiter.note_use(now);
+        }
         Ok(Market {
             worth: self.arbiter.worth(self.name(self.present), now),
             free: self.arbiter.is_free(now),
