@@ -1,141 +1,245 @@
-//! The mock's agent. It follows the real one's main rules, whose own tests are in Python.
+//! The mock's agent: the real steward, over hardware that only takes time to load and to wipe.
 
-use std::collections::HashMap;
+use kempool_steward::{Absence, Catalogue, Facts, Name, Offer, Phase, Policy, Steward};
+use tokio::sync::watch;
 
 use super::*;
-use crate::{Bid, Bitstream, Build, Condition, Fault, Pulse, Standing};
+use crate::{Bid, Bitstream, Build, Condition, Fault, Order, OrderError, Pulse, Standing};
 
-pub(super) const HOLD: Duration = ms(10_000);
 pub(super) const LOAD_TIME: Duration = ms(2000);
-pub(super) const QUARANTINE: Duration = ms(30_000);
 const WIPE_TIME: Duration = ms(5);
-const LINGER: Duration = ms(500);
-const MARGIN: f64 = 3.0;
+const REVIEW_PERIOD: Duration = ms(250);
 
 pub(super) struct Agent {
     pub(super) name: String,
-    pub(super) build: Build,
-    pub(super) catalogue: Vec<Build>,
-    /// Why it is not ready, and when that ends by itself.
-    pub(super) unready: Option<(BoardState, String, Option<Instant>)>,
-    pub(super) drained: bool,
-    pub(super) standing: Standing,
-    pub(super) last_used: Instant,
+    /// Every load fails, and leaves the old bitstream in place.
     pub(super) refuses_loads: bool,
-    turn_began: Instant,
-    bids: HashMap<u64, Vec<Bid>>,
+    steward: Steward,
+    born: Instant,
+    builds: Vec<Build>,
+    /// An index into `builds`, as is `wanted`.
+    present: usize,
+    wanted: Option<usize>,
+    load_error: String,
+    phase: Phase,
+    reason: String,
+    epoch: u64,
+    /// When the wipe or the load that is under way ends.
+    done_at: Option<Instant>,
+    reviewed_at: Instant,
+    /// The batches that it holds, and how many of those are callers'.
+    batches: usize,
+    working: usize,
+    wipes: watch::Sender<()>,
 }
 
 impl Agent {
-    pub(super) fn new(build: Build) -> Self {
+    /// It holds the first of `builds`, and takes bids if there are others.
+    pub(super) fn new(builds: Vec<Build>) -> Self {
+        let offer = |build: &Build| Offer {
+            name: name(build.bitstream),
+            family: build.family.clone(),
+            label: build.variant.clone(),
+        };
+        let catalogue = Catalogue {
+            offers: builds.iter().map(offer).collect(),
+            first: 0,
+            fixed: builds.len() == 1,
+        };
         Self {
             name: String::new(),
-            build,
-            catalogue: Vec::new(),
-            unready: None,
-            drained: false,
-            standing: Standing::default(),
-            last_used: Instant::now(),
             refuses_loads: false,
-            turn_began: Instant::now(),
-            bids: HashMap::new(),
+            steward: Steward::new(catalogue, Policy::default(), Duration::ZERO).unwrap(),
+            born: Instant::now(),
+            builds,
+            present: 0,
+            wanted: None,
+            load_error: String::new(),
+            phase: Phase::Ready,
+            reason: String::new(),
+            epoch: 1,
+            done_at: None,
+            reviewed_at: Instant::now(),
+            batches: 0,
+            working: 0,
+            wipes: watch::Sender::new(()),
+        }
+    }
+
+    pub(super) fn build(&self) -> Build {
+        Build {
+            epoch: self.epoch,
+            ..self.builds[self.present].clone()
         }
     }
 
     pub(super) fn report(&self) -> Report {
-        let offered = self.catalogue.iter().filter(|build| {
-            let pin = &self.standing.pin;
-            (pin.is_empty() || *pin == build.family)
-                && !self.standing.barred.contains(&build.bitstream)
-        });
+        let unready = |state| Condition::Unready(state, self.reason.clone());
+        let condition = match (self.steward.absence(), self.phase) {
+            (Some((absence, reason)), _) => {
+                let state = match absence {
+                    Absence::Drained if self.batches > 0 => BoardState::Draining,
+                    Absence::Drained => BoardState::Drained,
+                    Absence::Quarantined => BoardState::Quarantined,
+                };
+                Condition::Unready(state, reason)
+            }
+            (None, Phase::Ready) => Condition::Ready(self.build()),
+            (None, Phase::Loading) => unready(BoardState::Loading),
+            (None, _) => unready(BoardState::Starting),
+        };
+        let bitstream = |offer: &Offer| Bitstream {
+            family_id: offer.name.family_id,
+            variants: offer.name.variants,
+        };
+        let loading = |index: usize| (self.builds[index].bitstream, "programming".into());
+        let standing = Standing {
+            loadable: self.steward.loadable().map(bitstream).collect(),
+            barred: self.steward.barred().map(bitstream).collect(),
+            loading: self.wanted.map(loading),
+            load_error: match self.load_error.as_str() {
+                "" => self.steward.rejection().into(),
+                error => error.into(),
+            },
+            pin: self.steward.standing().pin.clone(),
+            probation: self.steward.standing().on_probation(),
+            loads: self.steward.loads(),
+        };
         Report {
             name: self.name.clone(),
-            condition: match &self.unready {
-                _ if self.drained => Condition::Unready(BoardState::Drained, "as asked".into()),
-                Some((state, reason, _)) => Condition::Unready(*state, reason.clone()),
-                None => Condition::Ready(self.build.clone()),
-            },
-            standing: Standing {
-                loadable: offered.map(|build| build.bitstream).collect(),
-                ..self.standing.clone()
-            },
-        }
-    }
-
-    fn pause(&mut self, state: BoardState, reason: &str, time: Duration) {
-        self.unready = Some((state, reason.into(), Some(Instant::now() + time)));
-        self.build.epoch += 1;
-    }
-
-    pub(super) fn take_fault(&mut self, fault: &Fault) {
-        if fault.kind == FaultKind::WrongAnswer {
-            self.standing.probation = true;
-            self.pause(BoardState::Quarantined, &fault.detail, QUARANTINE);
-        } else {
-            self.pause(BoardState::Starting, &fault.detail, WIPE_TIME);
+            condition,
+            standing,
         }
     }
 
     pub(super) fn pulse(&mut self, server: u64, bids: Vec<Bid>) -> Pulse {
-        let now = Instant::now();
-        self.bids.insert(server, bids);
-        let over = |(.., end): &mut (_, _, Option<Instant>)| end.is_some_and(|end| end <= now);
-        if self.unready.take_if(over).is_some() && self.standing.loading.take().is_some() {
-            (self.turn_began, self.last_used) = (now, now);
-        }
-        let present = self.build.bitstream;
-        if self.waited(present).is_some() {
-            (self.turn_began, self.last_used) = (now, now);
-        }
-        let needed = self.bids_for(present).any(|bid| bid.needed);
-        let pulse = Pulse {
-            worth: if needed {
-                f64::INFINITY
-            } else {
-                self.rate(present)
-            },
-            free: now >= (self.last_used + LINGER).min(self.turn_began + HOLD),
-            idle: now >= self.last_used + LINGER,
+        let bid = |bid: Bid| kempool_steward::Bid {
+            name: name(bid.bitstream),
+            rate: bid.rate,
+            needed: bid.needed,
+            waited: bid.waited,
+        };
+        let (bids, now) = (bids.into_iter().map(bid).collect(), self.born.elapsed());
+        let market = self.steward.hear(server, bids, now).unwrap();
+        Pulse {
+            worth: market.worth,
+            free: market.free,
+            idle: market.idle,
             ..Pulse::default()
-        };
-        let offers = self.report().standing.loadable;
-        let wanted = offers.iter().find(|&&offer| {
-            let outbid = self.rate(offer) > MARGIN * pulse.worth && now >= self.turn_began + HOLD;
-            let waits = self.waited(offer).is_some() && pulse.free;
-            offer != present && (outbid || waits || !offers.contains(&present))
-        });
-        if let (Some(&wanted), None, false) = (wanted, &self.unready, self.drained) {
-            self.load(wanted);
         }
-        pulse
     }
 
-    fn load(&mut self, wanted: Bitstream) {
-        if self.refuses_loads {
-            self.standing.barred.push(wanted);
-            self.standing.load_error = "as asked".into();
-            return;
+    pub(super) fn take_fault(&mut self, build: &Build, fault: &Fault) {
+        let (facts, now) = (self.facts(), self.born.elapsed());
+        let wrong = fault.kind == FaultKind::WrongAnswer;
+        if (self.steward).report_fault(facts, build.epoch, &fault.detail, wrong, now) {
+            self.enter(Phase::Recovering, &fault.detail, Some(WIPE_TIME));
+            self.wipes.send_replace(());
         }
-        let build = self.catalogue.iter().find(|it| it.bitstream == wanted);
-        self.build = Build {
-            epoch: self.build.epoch,
-            ..build.unwrap().clone()
-        };
-        self.standing.loads += 1;
-        self.standing.loading = Some((wanted, "programming".into()));
-        self.pause(BoardState::Loading, "programming", LOAD_TIME);
     }
 
-    fn bids_for(&self, bitstream: Bitstream) -> impl Iterator<Item = &Bid> {
-        let all = self.bids.values().flatten();
-        all.filter(move |bid| bid.bitstream == bitstream)
+    pub(super) fn obey(&mut self, order: Order) -> Result<(), OrderError> {
+        match order {
+            Order::Drain => self.steward.drain(),
+            Order::Resume => self.steward.resume(self.born.elapsed()),
+            Order::Pin(family) => self.steward.pin(&family).map_err(OrderError::Refused)?,
+        }
+        Ok(())
     }
 
-    fn rate(&self, bitstream: Bitstream) -> f64 {
-        self.bids_for(bitstream).map(|bid| bid.rate).sum()
+    /// Takes a batch, until [`Agent::release`]. What it gives changes if a wipe drops the batch.
+    pub(super) fn accept(
+        &mut self,
+        build: &Build,
+        jobs: usize,
+        is_work: bool,
+    ) -> Option<watch::Receiver<()>> {
+        let is_ready = self.phase == Phase::Ready && self.steward.absence().is_none();
+        if !is_ready || build.hash != self.builds[self.present].hash {
+            return None;
+        }
+        self.batches += 1;
+        if is_work {
+            self.working += 1;
+            self.steward.note_work(jobs as u32);
+        }
+        Some(self.wipes.subscribe())
     }
 
-    fn waited(&self, bitstream: Bitstream) -> Option<Duration> {
-        self.bids_for(bitstream).filter_map(|bid| bid.waited).max()
+    pub(super) fn release(&mut self, is_work: bool) {
+        self.batches -= 1;
+        self.working -= usize::from(is_work);
+    }
+
+    /// The hardware is starting until [`Agent::finish_starting`].
+    pub(super) fn start(&mut self, doing: &str) {
+        self.enter(Phase::Starting, doing, None);
+    }
+
+    pub(super) fn finish_starting(&mut self) {
+        if self.phase == Phase::Starting {
+            self.enter(Phase::Ready, "", None);
+        }
+    }
+
+    /// When [`Agent::advance`] is next due, if nothing happens before.
+    pub(super) fn due(&self) -> Instant {
+        let review = self.reviewed_at + REVIEW_PERIOD;
+        match self.done_at {
+            Some(time) => time.min(review),
+            None if self.can_program() => Instant::now(),
+            None => review,
+        }
+    }
+
+    /// Ends what the hardware has finished, lets the steward act, and begins what it asks for.
+    pub(super) fn advance(&mut self) {
+        let now = self.born.elapsed();
+        self.reviewed_at = Instant::now();
+        if self.done_at.is_some_and(|time| time <= Instant::now()) {
+            if let Some(index) = self.wanted.take_if(|_| self.phase == Phase::Loading) {
+                match self.refuses_loads {
+                    true => self.load_error = "as asked".into(),
+                    false => self.present = index,
+                }
+                self.steward.end_load(!self.refuses_loads, now);
+            }
+            self.enter(Phase::Ready, "", None);
+        }
+        if let Some(index) = self.steward.review(self.facts(), now) {
+            (self.wanted, self.load_error) = (Some(index), String::new());
+        }
+        if self.wanted.is_some() && self.phase == Phase::Ready {
+            self.enter(Phase::Loading, "programming", None);
+        }
+        if self.can_program() {
+            self.done_at.get_or_insert(Instant::now() + LOAD_TIME);
+        }
+    }
+
+    /// A load waits for the batches that the board has accepted.
+    fn can_program(&self) -> bool {
+        self.phase == Phase::Loading && self.batches == 0
+    }
+
+    fn enter(&mut self, phase: Phase, reason: &str, time: Option<Duration>) {
+        (self.phase, self.reason) = (phase, reason.into());
+        self.done_at = time.map(|time| Instant::now() + time);
+        self.epoch += u64::from(phase == Phase::Ready);
+    }
+
+    fn facts(&self) -> Facts {
+        Facts {
+            phase: self.phase,
+            epoch: self.epoch,
+            working: self.working > 0,
+        }
+    }
+}
+
+fn name(bitstream: Bitstream) -> Name {
+    Name {
+        family_id: bitstream.family_id,
+        variants: bitstream.variants,
     }
 }

@@ -1,4 +1,6 @@
-use super::{agent::QUARANTINE, *};
+use kempool_steward::Policy;
+
+use super::{agent::LOAD_TIME, *};
 use crate::Order;
 
 const WRONG: Route = Err(Failure::BoardFailed(FaultKind::WrongAnswer));
@@ -22,7 +24,8 @@ async fn with_every_answer_checked_no_wrong_one_gets_out() {
         fell_back(Fallback::BoardDown)
     );
 
-    sleep(QUARANTINE + ms(1000)).await;
+    // A quarantine ends with a fresh load.
+    sleep(Policy::default().quarantine + LOAD_TIME + ms(1000)).await;
     let view = pool.boards().remove(0);
     assert_eq!(
         (view.state, view.mismatches, view.jobs),

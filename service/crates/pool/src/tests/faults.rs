@@ -1,4 +1,5 @@
 use super::*;
+use crate::Order;
 
 #[tokio::test(start_paused = true)]
 async fn a_failed_batch_is_rerun_in_software_and_the_board_rejoins() {
@@ -123,7 +124,7 @@ async fn a_job_under_which_boards_keep_dying_is_tried_three_times() {
     }
     let failed = Err(Failure::BoardFailed(FaultKind::Error));
     assert_eq!(routes(caller).await, [failed]);
-    assert_eq!(boards[3].take_batches(), []);
+    assert!(boards[3].take_batches().is_empty());
 }
 
 #[tokio::test(start_paused = true)]
@@ -183,8 +184,8 @@ async fn random_faults_lose_nothing() {
                 6 if seed % 2 == 0 => board.behave(Behaviour::AnswerWrongly),
                 7 if seed % 4 == 0 => board.behave(Behaviour::Cheat),
                 8 => board.start("recovering"),
-                9 => board.change(|agent| agent.drained = true),
-                10 => board.change(|agent| agent.standing.pin = "mceliece".into()),
+                9 => board.order(Order::Drain),
+                10 => board.order(Order::Pin("mceliece".into())),
                 11..26 => restore(board),
                 26..30 => board.set_job_time(ms(1 + random(100))),
                 _ => {}
@@ -229,5 +230,6 @@ async fn random_faults_lose_nothing() {
 
 fn restore(board: &Mock) {
     board.revive();
-    board.change(|agent| (agent.drained, agent.standing.pin) = (false, String::new()));
+    board.order(Order::Resume);
+    board.order(Order::Pin(String::new()));
 }

@@ -2,20 +2,22 @@ use std::{
     future::pending,
     mem,
     sync::{
-        Arc, Mutex, MutexGuard,
+        Arc, Mutex, MutexGuard, Weak,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
 };
 
 use kempool_abi::{Footprint, Status};
 use kempool_algorithms::{Algorithm, Output};
-use tokio::sync::{self, watch};
+use tokio::{
+    sync::{self, Notify, watch},
+    time::timeout_at,
+};
 use tokio_stream::{StreamExt, wrappers::WatchStream};
 
 use super::{agent::Agent, *};
 use crate::{
-    Bid, Bitstream, Board, Build, Condition, Fault, JobReply, Link, Order, OrderError, Pulse,
-    Reply, Reports,
+    Bid, Bitstream, Board, Build, Fault, JobReply, Link, Order, OrderError, Pulse, Reply, Reports,
 };
 
 /// Each way.
@@ -51,6 +53,8 @@ struct Shared {
     report: watch::Sender<Option<Report>>,
     state: Mutex<State>,
     core: sync::Mutex<()>,
+    /// The agent may be due sooner than it was.
+    stirred: Arc<Notify>,
 }
 
 struct State {
@@ -63,9 +67,42 @@ struct State {
     running: Option<(u64, Instant, Duration, u32)>,
 }
 
+/// A batch that the agent holds, until this is dropped.
+struct Held<'a> {
+    board: &'a Mock,
+    is_work: bool,
+}
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        // A test that has failed may have poisoned the lock.
+        if let Ok(mut state) = self.board.shared.state.lock() {
+            state.agent.release(self.is_work);
+            self.board.shared.stirred.notify_one();
+        }
+    }
+}
+
+/// Advances the agent whenever it is due, for as long as the board exists.
+async fn keep_time(board: Weak<Shared>, stirred: Arc<Notify>) {
+    while let Some(shared) = board.upgrade() {
+        let board = Mock { shared, server: 0 };
+        if board.state().agent.due() <= Instant::now() {
+            board.change(|_| ());
+        }
+        let due = board.state().agent.due();
+        drop(board);
+        timeout_at(due, stirred.notified()).await.ok();
+    }
+}
+
 impl Mock {
     pub(super) fn new(job_time: Duration) -> Self {
-        let agent = Agent::new(Self::build());
+        Self::with_builds(job_time, vec![Self::build()])
+    }
+
+    fn with_builds(job_time: Duration, builds: Vec<Build>) -> Self {
+        let agent = Agent::new(builds);
         let shared = Arc::new(Shared {
             report: watch::Sender::new(Some(agent.report())),
             state: Mutex::new(State {
@@ -77,16 +114,19 @@ impl Mock {
                 running: None,
             }),
             core: sync::Mutex::default(),
+            stirred: Arc::default(),
         });
+        tokio::spawn(keep_time(
+            Arc::downgrade(&shared),
+            Arc::clone(&shared.stirred),
+        ));
         Self { shared, server: 0 }
     }
 
     /// One that can load a bitstream for each of the first three algorithms, and the large one.
     pub(super) fn loadable(job_time: Duration) -> Self {
-        let board = Self::new(job_time);
         let builds = [0, 1, 2, 4].map(|index| Self::build_for(&ALGORITHMS[index]));
-        board.change(|agent| agent.catalogue = builds.into());
-        board
+        Self::with_builds(job_time, builds.into())
     }
 
     /// Serves the first algorithm only.
@@ -130,21 +170,24 @@ impl Mock {
         self.shared.state.lock().unwrap()
     }
 
-    /// Changes the agent, and sends its report.
+    /// Changes the agent, lets it act, and sends its report.
     pub(super) fn change<T>(&self, change: impl FnOnce(&mut Agent) -> T) -> T {
         let mut state = self.state();
         let result = change(&mut state.agent);
+        state.agent.advance();
+        self.shared.stirred.notify_one();
         let report = (!state.dead).then(|| state.agent.report());
         (self.shared.report).send_if_modified(|old| mem::replace(old, report) != *old);
         result
     }
 
+    /// Starts the agent afresh, with this build alone.
     pub(super) fn hold(&self, build: Build) {
-        self.change(|agent| (agent.build, agent.unready) = (build, None));
+        self.change(|agent| *agent = Agent::new(vec![build]));
     }
 
     pub(super) fn start(&self, doing: &str) {
-        self.change(|agent| agent.unready = Some((BoardState::Starting, doing.into(), None)));
+        self.change(|agent| agent.start(doing));
     }
 
     pub(super) fn kill(&self) {
@@ -155,7 +198,12 @@ impl Mock {
     pub(super) fn revive(&self) {
         self.behave(Behaviour::Sound);
         self.state().dead = false;
-        self.change(|agent| agent.unready.take_if(|(.., end)| end.is_none()));
+        self.change(Agent::finish_starting);
+    }
+
+    /// Gives an order as the operator of some other server would.
+    pub(super) fn order(&self, order: Order) {
+        self.change(|agent| agent.obey(order)).unwrap();
     }
 
     pub(super) fn behave(&self, behaviour: Behaviour) {
@@ -167,12 +215,12 @@ impl Mock {
     }
 
     pub(super) fn loads(&self) -> u64 {
-        self.state().agent.standing.loads
+        self.state().agent.report().standing.loads
     }
 
     /// The algorithm that it serves now.
     pub(super) fn holds(&self) -> String {
-        self.state().agent.build.variant.clone()
+        self.state().agent.build().variant
     }
 
     /// The sizes of the batches since the last call.
@@ -220,22 +268,17 @@ impl Link for Mock {
         Ok(pulse)
     }
 
-    async fn report(&self, _: &Build, fault: &Fault) -> Result<(), Fault> {
+    async fn report(&self, build: &Build, fault: &Fault) -> Result<(), Fault> {
         self.unless_frozen().await;
         if self.state().behaviour != Behaviour::Cheat {
-            self.change(|agent| agent.take_fault(fault));
+            self.change(|agent| agent.take_fault(build, fault));
         }
         Ok(())
     }
 
     async fn command(&self, order: Order) -> Result<(), OrderError> {
         self.unless_frozen().await;
-        self.change(|agent| match order {
-            Order::Drain => agent.drained = true,
-            Order::Resume => (agent.drained, agent.unready) = (false, None),
-            Order::Pin(family) => agent.standing.pin = family,
-        });
-        Ok(())
+        self.change(|agent| agent.obey(order))
     }
 
     async fn run(&self, build: &Build, jobs: &[Arc<Job>], known: bool) -> Result<Reply, Fault> {
@@ -248,35 +291,47 @@ impl Link for Mock {
             .collect();
         let passes = merged.iter().filter(|merged| !**merged).count() as u32;
         self.unless_frozen().await;
-        let (behaviour, compute) = {
+        let is_work = !known;
+        let (behaviour, compute, mut wipes) = {
             let mut state = self.state();
-            if state.agent.report().condition != Condition::Ready(build.clone()) {
+            let Some(wipes) = state.agent.accept(build, jobs.len(), is_work) else {
                 return Err(FaultKind::Busy.because("not ready"));
-            }
+            };
             state.batches.push(jobs.len());
             let behaviour = state.behaviour;
             if behaviour == Behaviour::Hang {
                 state.behaviour = Behaviour::Sound;
             }
-            (behaviour, state.job_time * passes)
+            (behaviour, state.job_time * passes, wipes)
         };
-        sleep(TRANSFER).await;
-        let arrived = Instant::now();
-        let core = self.shared.core.lock().await;
-        let wait = arrived.elapsed();
-        self.state().running = Some((self.server, Instant::now(), compute, passes * JOB_CYCLES));
-        if !known {
-            self.state().agent.last_used = Instant::now() + compute;
-        }
-        sleep(compute).await;
-        if behaviour == Behaviour::Hang {
-            // The clock runs on, at the pace of a simulator.
-            self.state().running = Some((self.server, arrived, ms(1000), 300_000));
-            pending::<()>().await;
-        }
-        drop(core);
+        let held = Held {
+            board: self,
+            is_work,
+        };
+        let work = async {
+            sleep(TRANSFER).await;
+            let arrived = Instant::now();
+            let _core = self.shared.core.lock().await;
+            let wait = arrived.elapsed();
+            self.state().running =
+                Some((self.server, Instant::now(), compute, passes * JOB_CYCLES));
+            sleep(compute).await;
+            if behaviour == Behaviour::Hang {
+                // The clock runs on, at the pace of a simulator.
+                self.state().running = Some((self.server, arrived, ms(1000), 300_000));
+                pending::<()>().await;
+            }
+            wait
+        };
+        let wait = tokio::select! {
+            biased;
+            wait = work => Ok(wait),
+            _ = wipes.changed() => Err(FaultKind::Error.because("the batch was dropped")),
+        };
+        drop(held);
         sleep(TRANSFER).await;
         self.unless_frozen().await;
+        let wait = wait?;
 
         let lies = behaviour == Behaviour::AnswerWrongly || behaviour == Behaviour::Cheat && !known;
         let spoiled = jobs.last().filter(|_| behaviour == Behaviour::SpoilLast);

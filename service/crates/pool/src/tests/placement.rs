@@ -62,7 +62,7 @@ async fn software_placement_and_unserved_algorithms_never_reach_a_board() {
     let unserved = sample_jobs(&ALGORITHMS[1], Operation::Keygen, 1, 0);
     let outcomes = in_order(submit_jobs(&pool, unserved, Placement::Hardware, MINUTE)).await;
     assert_eq!(outcomes[0].as_ref().err(), Some(&Failure::NoBoard));
-    assert_eq!(board.take_batches(), []);
+    assert!(board.take_batches().is_empty());
 }
 
 #[tokio::test(start_paused = true)]
@@ -171,7 +171,8 @@ async fn hardware_work_waits_for_a_starting_board_and_default_work_does_not() {
     assert_eq!(routes(hasty).await, [Err(Failure::Deadline)]);
     sleep(ms(45_000)).await;
     assert_eq!(pool.boards()[0].reason, "compiling");
-    board.change(|agent| (agent.name, agent.unready) = ("lab".into(), None));
+    board.change(|agent| agent.name = "lab".into());
+    board.revive();
     assert_eq!(routes(patient).await, [ON_BOARD]);
     assert_eq!(metric(&pool, "kempool_board_state", &["lab", "ready"]), 1.0);
 }

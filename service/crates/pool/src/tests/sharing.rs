@@ -24,9 +24,10 @@ async fn a_drain_through_one_server_lets_batches_finish_and_holds_for_both() {
     let running = submit(&second, 3, Placement::Hardware);
     sleep(ms(10)).await;
     let view = first.order("mock:0", Order::Drain).await.unwrap();
-    assert_eq!(view.state, BoardState::Drained);
+    assert_eq!(view.state, BoardState::Draining);
     assert_eq!(routes(running).await, [ON_BOARD; 3]);
     for pool in [&first, &second] {
+        reach(pool, BoardState::Drained).await;
         assert_eq!(
             route(pool, Placement::Default).await,
             fell_back(Fallback::BoardDown)
