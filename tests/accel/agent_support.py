@@ -33,9 +33,6 @@ class Client(contextlib.ExitStack):
 
     def connect(self):
         options = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
-        if self.address.startswith("unix:"):
-            # grpcio would give the escaped path as the authority, which is no host's name to h2.
-            options.append(("grpc.default_authority", "localhost"))
         return BoardServiceStub(self.enter_context(grpc.insecure_channel(self.address, options)))
 
     def watch(self):

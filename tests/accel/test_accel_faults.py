@@ -123,3 +123,21 @@ def test_an_error_in_pynq_fails_the_board_and_its_text_reaches_no_server(device,
             assert "ValueError" in told
             assert "secret" not in told
         assert_wiped(device)
+
+
+def test_known_answers_are_not_use_and_a_drain_lets_a_batch_finish(agent, switches):
+    eventually(lambda: pulse(agent).idle)
+    agent.stub.RunBatch(agent.request(BATCH, known_answers=True), timeout=WAIT_S)
+    assert pulse(agent).idle
+
+    epoch = agent.reach(pb.STATE_READY).epoch
+    (switches / "hang").touch()
+    call = agent.stub.RunBatch.future(agent.request(BATCH), timeout=WAIT_S)
+    eventually(lambda: not pulse(agent).idle)
+    agent.command(drain=True)
+    agent.reach(pb.STATE_DRAINING)
+    assert "the board is draining" in agent.refusal(agent.request(BATCH)).details()
+    assert not call.done()
+    agent.stub.ReportFault(pb.ReportFaultRequest(epoch=epoch), timeout=WAIT_S)
+    agent.reach(pb.STATE_DRAINED)
+    agent.command(drain=False)

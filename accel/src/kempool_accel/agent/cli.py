@@ -141,7 +141,8 @@ def _serve(args: argparse.Namespace, parent: int) -> bool:
     agent = _native.Agent(choices.hardware(args), options)
     with args.listen.listen() as (listener, bound):
         log(logging.INFO, "listening", address=bound, name=options.name)
-        print(f"listening on {bound}", flush=True)
+        # In one write, or a line of the log could land before the newline.
+        print(f"listening on {bound}\n", end="", flush=True)
         # Standard output is done with. What the simulator or pynq may print belongs with the log.
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
         agent.start(listener, listener.family == socket.AF_UNIX, args.tls)

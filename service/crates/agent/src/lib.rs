@@ -12,6 +12,8 @@ mod server;
 mod service;
 mod state;
 mod status;
+#[cfg(test)]
+mod tests;
 mod worker;
 
 pub use board::{Bitstream, Board, Progress, Settings};
@@ -22,4 +24,4 @@ pub use server::{Listener, Server};
 pub use worker::work;
 
 /// Ciphers and copies leave pieces of messages on the stack, no deeper than this.
-const STACK_BYTES: usize = 128 << 10;
+const STACK_BYTES: usize = 64 << 10;

@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use kempool_proto::AnyAuthority;
 use tokio::{
     net::{TcpListener, UnixListener},
     runtime,
@@ -69,7 +70,10 @@ impl Port {
                 socket.set_nodelay(true)?;
                 (Box::new(socket), address.to_string())
             }
-            Self::Unix(listener) => (Box::new(listener.accept().await?.0), "unix".into()),
+            Self::Unix(listener) => {
+                let socket = AnyAuthority::new(listener.accept().await?.0);
+                (Box::new(socket), "unix".into())
+            }
         })
     }
 }

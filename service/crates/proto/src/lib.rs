@@ -1,7 +1,10 @@
-//! Messages, clients and servers generated from `proto/`.
+//! Messages, clients and servers generated from `proto/`, and what stock clients need of them.
 
+mod authority;
 mod batch_request;
 mod codec;
+
+pub use authority::AnyAuthority;
 
 /// The public API.
 #[allow(missing_docs)]

@@ -1,7 +1,6 @@
 //! The public gRPC server: `KemService` and `PoolService`, with health and reflection.
 
 mod arrivals;
-mod authority;
 mod boards;
 mod calls;
 mod connection;

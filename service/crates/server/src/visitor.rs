@@ -10,13 +10,13 @@ use std::{
 
 use kempool_access::{ANONYMOUS, Access, Cause, LOOPBACK, Principal, Refusal};
 use kempool_pool::{Owner, Pool};
+use kempool_proto::AnyAuthority;
 use kempool_tls::{Acceptor, Protocol, Rejection, Session};
 use tokio::sync::watch;
 use tokio_stream::Stream;
 use tonic::Status;
 
 use crate::{
-    authority::AnyAuthority,
     errors::ApiError,
     holdings::{Account, Holdings},
     listener::{Accepted, Socket},

@@ -1,8 +1,8 @@
 //! Lets clients built on gRPC's C core (Python, C++, Ruby, PHP) call over a Unix socket.
 //!
 //! They send the socket's percent-encoded path as `:authority`, and the `h2` crate resets every
-//! call whose authority has a `%`. The server never reads that header, so its value is made harmless
-//! on the way in. Every length stays the same, which keeps both ends' HPACK tables in step.
+//! call whose authority has a `%`. No kempool server reads that header, so its value is made
+//! harmless on the way in. Every length stays the same, which keeps both ends' HPACK tables in step.
 
 use std::{
     io::{self, IoSlice},
@@ -26,13 +26,14 @@ const NAME: &[u8] = b"\x0a:authority";
 const LONG_STRING: u8 = 0x7F;
 
 /// A Unix socket whose incoming `:authority` values are mended.
-pub(crate) struct AnyAuthority {
+pub struct AnyAuthority {
     socket: UnixStream,
     scanner: Scanner,
 }
 
 impl AnyAuthority {
-    pub(crate) fn new(socket: UnixStream) -> Self {
+    /// For a connection that has just been accepted.
+    pub fn new(socket: UnixStream) -> Self {
         Self {
             socket,
             scanner: Scanner::new(),
