@@ -1,124 +1,131 @@
-"""A cross-built wheel, installed for Debian's ARM Python, under QEMU."""
+"""The boards' processors under QEMU, with a Python and compilers for each."""
 
-import os
-import pickle
+import asyncio
 import shlex
 import shutil
-import subprocess
 import sys
-from pathlib import Path
-from typing import NamedTuple
 
 import pytest
+import rattler
 
-from testkit.programs import TOOLS, debian_mirror, unpacked
+from testkit.programs import TOOLS, debian_mirror, from_conda, unpacked
 from testkit.serving import BIN, ROOT, run
 
-HERE = Path(__file__).parent
+sys.path.append(str(ROOT / "service/build"))
+import cross_tools
 
 
-class Target(NamedTuple):
-    rust: str
-    triplet: str
-    debian: str
-    qemu: str
-    cpu: str
-    machine: str
+def run_command(command, **options):
+    return run(*command[1:], program=command[0], **options)
 
 
-TARGETS = {
-    "armv7": Target(
-        "armv7-unknown-linux-gnueabihf", "arm-linux-gnueabihf", "armhf", "qemu-arm", "cortex-a9",
-        "armv7l",
-    ),
-    "aarch64": Target(
-        "aarch64-unknown-linux-gnu", "aarch64-linux-gnu", "arm64", "qemu-aarch64", "cortex-a53",
-        "aarch64",
-    ),
-}  # fmt: skip
-
-
-def _script(path, *command):
+def script(path, *command):
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
     path.chmod(0o755)
     return path
 
 
-def _fetched(name, packages, *options):
-    """The system's own program, or else a script that runs Debian's from the cache."""
+def debian_program(name, package):
+    """The command for the system's own program, or else for Debian's from the cache."""
     if found := shutil.which(name):
-        return Path(found)
-    root = unpacked(packages)
+        return [found]
+    root = _from_debian([package])
     libraries = ":".join(map(str, root.glob("**/lib/*-linux-*/")))
-    command = ["env", f"LD_LIBRARY_PATH={libraries}", root / "usr/bin" / name]
-    return _script(root / name, *command, *(option.format(root) for option in options))
+    return ["env", f"LD_LIBRARY_PATH={libraries}", root / "usr/bin" / name]
 
 
-def compiler(target):
-    packages = [f"gcc-{target.triplet}", f"libc6-dev-{target.debian}-cross"]
-    return _fetched(f"{target.triplet}-gcc", packages, "--sysroot={}")
+def _from_debian(packages, architecture=None):
+    if debian_mirror() is None:
+        pytest.skip(f"only on Debian can the tests fetch {packages[0]} for emulation")
+    return unpacked(packages, architecture=architecture)
 
 
-def _forget_other_clones(folder):
-    """As the Makefile's own-cargo-cache does for this host's builds."""
-    owner = folder / "clone"
-    if not (owner.exists() and owner.read_text().strip() == str(ROOT)):
-        for crates in ("kempool-*", "pqcrypto-internals-*"):
-            for fingerprint in folder.glob(f"release/.fingerprint/{crates}"):
-                shutil.rmtree(fingerprint)
-        folder.mkdir(parents=True, exist_ok=True)
-        owner.write_text(str(ROOT))
+def _python_from_conda(platform):
+    prefix = TOOLS / f"python-3.10-{platform}"
+
+    async def install():
+        system = rattler.VirtualPackage.detect()
+        records = await rattler.solve(
+            ["conda-forge"],
+            ["python 3.10.*"],
+            platforms=[platform, "noarch"],
+            virtual_packages=system,
+        )
+        await rattler.install(
+            records, prefix, platform=rattler.Platform(platform), show_progress=False
+        )
+
+    if not (prefix / ".complete").exists():
+        asyncio.run(install())
+        (prefix / ".complete").touch()
+    return prefix / "bin/python3.10"
 
 
-def build_wheel(name, folder):
-    target = TARGETS[name]
-    if shutil.which("rustup"):
-        run("target", "add", target.rust, program="rustup")
-    cache = Path(os.environ.get("CARGO_TARGET_DIR", TOOLS.parent / "cargo"))
-    _forget_other_clones(cache / target.rust)
-    path = f"{os.environ['PATH']}:{compiler(target).parent}"
-    settings = {"PATH": path, "CARGO_TARGET_DIR": str(cache)}
-    options = [name, "--out", folder, "--config", HERE / "quick.toml"]
-    run(ROOT / "service/build/cross.py", *options, program=sys.executable, env=settings)
-    [wheel] = folder.glob("*.whl")
-    return wheel
+class Processor:
+    def __init__(self, name, *, machine, qemu, debian, conda=None):
+        self.name, self.machine = name, machine
+        self.target = cross_tools.TARGETS[name]
+        self._qemu, self._debian, self._conda = qemu, debian, conda
+
+    def compiler(self, language, cpu=None):
+        """The command for `cc` or `c++`, without the checks that Zig would add by default."""
+        options = ["-target", self.target.zig, f"-mcpu={cpu or self.target.cpu}"]
+        return [str(cross_tools.zig()), language, *options, "-fno-sanitize=undefined"]
+
+    def make_venv(self, folder):
+        """A virtual environment whose `bin/python3` is an ARM Python under QEMU.
+
+        conda-forge has the images' Python 3.10 for AArch64. For ARMv7 only Debian has a Python, in
+        the version of its own release. It comes with numpy and cffi, which have no wheels there.
+        """
+        if self._conda:
+            root = _from_debian(["libstdc++6"], self._debian)
+            python = _python_from_conda(self._conda)
+        else:
+            root = _from_debian(["python3-numpy", "python3-cffi"], self._debian)
+            [python] = root.glob("usr/bin/python3.*[0-9]")
+        qemu = debian_program(self._qemu, "qemu-user")
+        qemu += ["-cpu", self.target.cpu.replace("_", "-"), "-L", root]
+        # Debian's packages would have linked these into the usual folder.
+        libraries = [*root.glob("usr/lib/*/blas"), *root.glob("usr/lib/*/lapack")]
+        qemu += ["-E", "LD_LIBRARY_PATH=" + ":".join(map(str, libraries))]
+
+        venv = Venv(self, folder, python.name.removeprefix("python"))
+        script(venv.python, *qemu, "-0", venv.python, python)
+        settings = f"home = {python.parent}\ninclude-system-site-packages = true\n"
+        (folder / "pyvenv.cfg").write_text(settings)
+        venv.packages.mkdir(parents=True, exist_ok=True)
+        return venv
 
 
-class Installation:
-    def __init__(self, name, folder):
-        if debian_mirror() is None:
-            pytest.skip("only on Debian can the tests fetch a Python for ARM")
-        self.target = target = TARGETS[name]
-        self.wheel = build_wheel(name, folder)
-        root = unpacked(["python3", "libstdc++6"], architecture=target.debian)
-        [python] = root.glob("usr/bin/python3.*[0-9]")
+class Venv:
+    def __init__(self, processor, folder, version):
+        self._machine, self._version = processor.machine, version
+        self.python = folder / "bin/python3"
+        self.packages = folder / f"lib/python{version}/site-packages"
 
-        # pip, as uv knows no ARMv7 to install for. Every dependency must have a wheel.
-        self.packages = folder / "packages"
+    def install(self, *requirements):
+        """With pip, as uv knows no ARMv7 to install for. Every package must have a wheel.
+
+        pip judges requirements by the version of its own Python, so that is the images' too.
+        """
         tags = ["linux", "manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, 36))]
-        install = ["tool", "run", "--system-certs", "--python", sys.executable, "pip", "install"]
-        install += [f"--platform={tag}_{target.machine}" for tag in tags]
-        install += ["--python-version", python.name.removeprefix("python"), "--only-binary=:all:"]
-        install += ["--no-compile", "--constraint", ROOT / "constraints.txt"]
-        run(*install, "--target", self.packages, self.wheel, program=BIN / "uv")
+        install = [
+            "tool",
+            "run",
+            "--system-certs",
+            "--python",
+            from_conda("python"),
+            "pip",
+            "install",
+        ]
+        install += [f"--platform={tag}_{self._machine}" for tag in tags]
+        install += ["--python-version", self._version, "--only-binary=:all:"]
+        run(*install, "--target", self.packages, *requirements, program=BIN / "uv")
 
-        qemu = [_fetched(target.qemu, ["qemu-user"]), "-cpu", target.cpu, "-L", root]
-        command = ["env", f"PYTHONHOME={root}/usr", f"PYTHONPATH={self.packages}", *qemu, python]
-        self.python = _script(folder / "python", *command)
-        self.kempool = _script(folder / "kempool", *command, "-m", "kempool")
 
-
-class Worker(subprocess.Popen):
-    """arm_worker.py, running."""
-
-    def __init__(self, installation):
-        command = [installation.python, HERE / "arm_worker.py"]
-        super().__init__(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-
-    def call(self, name, *arguments):
-        pickle.dump((name, arguments), self.stdin)
-        self.stdin.flush()
-        return pickle.load(self.stdout)
-
-    def run(self, algorithm, operation, **inputs):
-        return self.call("run", algorithm, operation, inputs)
+CORTEX_A9 = Processor("armv7", machine="armv7l", qemu="qemu-arm", debian="armhf")
+CORTEX_A53 = Processor(
+    "aarch64", machine="aarch64", qemu="qemu-aarch64", debian="arm64", conda="linux-aarch64"
+)

@@ -1,33 +1,59 @@
-"""The wheels for ARMv7 and AArch64 give the known answers, and serve, under QEMU."""
+"""The server's wheels for ARMv7 and AArch64 give the known answers, and serve, under QEMU."""
 
 import hashlib
 import json
+import pickle
 import subprocess
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 import arm_worker
-from arm_support import TARGETS, Installation, Worker
+from arm_support import script
 from kempool import _native
 from test_acvp import cases
 from testkit import keys, leda, mceliece, nist
-from testkit.serving import ALGORITHMS, BIN, FIRST_START, ROOT, Server, environment, run
+from testkit.serving import ALGORITHMS, FIRST_START, ROOT, Server, run
 
+HERE = Path(__file__).parent
 VECTORS = ROOT.parent / "shared" / "vectors"
 
 pytestmark = pytest.mark.full
 
 
-@pytest.fixture(scope="module", params=TARGETS)
-def installed(request, tmp_path_factory):
-    return Installation(request.param, tmp_path_factory.mktemp(request.param))
+class Worker(subprocess.Popen):
+    """arm_worker.py, running."""
+
+    def __init__(self, python):
+        command = [python, HERE / "arm_worker.py"]
+        super().__init__(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    def call(self, name, *arguments):
+        pickle.dump((name, arguments), self.stdin)
+        self.stdin.flush()
+        return pickle.load(self.stdout)
+
+    def run(self, algorithm, operation, **inputs):
+        return self.call("run", algorithm, operation, inputs)
 
 
 @pytest.fixture(scope="module")
-def arm(installed):
-    with Worker(installed) as worker:
-        assert worker.call("machine") == installed.target.machine
+def installed(board, tmp_path_factory):
+    """A virtual environment with the server's wheel, beside the board's own."""
+    folder = tmp_path_factory.mktemp("server")
+    options = [board.processor.name, "--out", folder, "--config", HERE / "quick.toml"]
+    run(ROOT / "service/build/cross.py", *options, program=sys.executable)
+    venv = board.processor.make_venv(folder / "venv")
+    venv.install("--constraint", ROOT / "constraints.txt", *folder.glob("*.whl"))
+    return venv
+
+
+@pytest.fixture(scope="module")
+def arm(board, installed):
+    with Worker(installed.python) as worker:
+        assert worker.call("machine") == board.processor.machine
         yield worker
 
 
@@ -109,27 +135,27 @@ def test_classic_mcelieces_first_record(arm, monkeypatch, name):
 
 
 def test_the_provider_is_for_the_same_processor(installed):
-    script = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).OSSL_provider_init"
-    run("-c", script, installed.packages / "kempool/kempool-provider.so", program=installed.python)
+    load = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).OSSL_provider_init"
+    run("-c", load, installed.packages / "kempool/kempool-provider.so", program=installed.python)
 
 
-def test_the_server_answers_from_a_board_and_with_a_stored_key(installed, tmp_path):
+def test_the_server_answers_from_the_agent_beside_it_and_with_a_stored_key(
+    board, installed, tmp_path
+):
     good, name = keys.exchange(), "ML-KEM-768"
-    command = [BIN / "kempool-agent", "--virtual", "--listen", "127.0.0.1:0"]
-    with subprocess.Popen(command, env=environment(), stdout=subprocess.PIPE, text=True) as agent:
-        try:
-            flags = ["--dev", "--board", agent.stdout.readline().split()[-1]]
-            with Server(tmp_path, *flags, program=installed.kempool) as server:
-                client = server.client
-                pair = client.keygen(
-                    name, seed=good.seed, placement="hardware", timeout=FIRST_START
-                )
-                assert (pair.public_key, pair.execution.backend) == (good.public_key, "simulator")
+    kempool = script(tmp_path / "kempool", installed.python, "-m", "kempool")
+    options = ["--simulators", board.simulators, "--listen", f"unix:{tmp_path}/agent"]
+    with (
+        board.agent([board.command, *options], tmp_path) as address,
+        Server(tmp_path, "--dev", "--board", address, program=kempool) as server,
+    ):
+        server.wait_for_boards()
+        client = server.client
+        pair = client.keygen(name, seed=good.seed, placement="hardware", timeout=FIRST_START)
+        assert (pair.public_key, pair.execution.backend) == (good.public_key, "simulator")
 
-                client.create_key("mine", name)
-                sent = client.encapsulate_by_name("mine")
-                opened = client.decapsulate_by_name("mine", sent.key_version, sent.ciphertext)
-                assert opened.shared_secret == sent.shared_secret
-                assert server.metric("kempool_operations_total") >= 3
-        finally:
-            agent.terminate()
+        client.create_key("mine", name)
+        sent = client.encapsulate_by_name("mine")
+        opened = client.decapsulate_by_name("mine", sent.key_version, sent.ciphertext)
+        assert opened.shared_secret == sent.shared_secret
+        assert server.metric("kempool_operations_total") >= 3
