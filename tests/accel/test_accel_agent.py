@@ -317,8 +317,9 @@ def test_no_python_runs_for_a_batch_but_the_devices_flush_and_invalidate(echo_bu
             eventually(record.exists)
             return json.loads(record.read_text())
 
+        agent.check(JOBS)
         assert "allocate" in python_since_last_asked()["calls"]
         for jobs in JOBS, JOBS * 200:
             agent.check(jobs)
             calls = ["flush", "flush", "invalidate", "flush", "flush"]
-            assert python_since_last_asked() == {"calls": calls, "threads": 2, "new_threads": 0}
+            assert python_since_last_asked() == {"calls": calls, "threads": 3, "new_threads": 0}

@@ -1,7 +1,7 @@
 """`watched_agent.py RECORD AGENT ARGUMENT...` runs the agent, and watches what Python it runs.
 
-On SIGUSR1 it writes to RECORD, for the time since the last: the functions that the board's thread
-has called, how many threads are known to Python, and how many have become known. No thread can run
+On SIGUSR1 it writes to RECORD, for the time since the last: the functions that the agent's two
+threads have called, how many threads are known to Python, and how many have become known. No thread can run
 Python without that, however briefly. The main thread only waits for signals.
 """
 
@@ -23,19 +23,24 @@ python.PyInterpreterState_Main.restype = ctypes.c_void_p
 for walk in python.PyInterpreterState_ThreadHead, python.PyThreadState_Next:
     walk.argtypes, walk.restype = [ctypes.c_void_p], ctypes.c_void_p
 
-record, program = Path(sys.argv[1]), Hardware.program
+record, allocate = Path(sys.argv[1]), Hardware.allocate
 calls, thread_ids = [], [0]
 
 
 def note(frame, event, argument):
-    if event in ("call", "c_call"):
+    if event in ("call", "c_call") and frame.f_code.co_filename != __file__:
         calls.append(frame.f_code.co_name if event == "call" else argument.__name__)
 
 
-def program_and_watch(hardware, bitstream):
-    shell = program(hardware, bitstream)
-    sys.setprofile(note)
-    return shell
+def allocate_and_watch(hardware, size, cached):
+    """Only a thread itself can turn watching on, so each does that at its first flush."""
+    dma = allocate(hardware, size, cached)
+
+    def flush(size):
+        sys.setprofile(note)
+        dma.flush(size)
+
+    return dma._replace(flush=flush)
 
 
 def count_threads():
@@ -60,7 +65,7 @@ def report(_number, _frame):
     draft.rename(record)
 
 
-Hardware.program = program_and_watch
+Hardware.allocate = allocate_and_watch
 signal.signal(signal.SIGUSR1, report)
 del sys.argv[:2]
 cli.main()

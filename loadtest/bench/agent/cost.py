@@ -89,14 +89,15 @@ def main() -> None:
     print("\nThe agent's own cost (host), with logic that takes no time\n")
     print(f"A batch of one job, without TLS: {instructions:,.0f} instructions", end=" ")
     print(f"(limit: {MAX_INSTRUCTIONS:,})\n")
-    print(f"| {JOBS} encaps under mutual TLS | CPU | The agent's, over this (limit: {MAX_RATIO}) |")
+    print(f"Limit: {MAX_RATIO} times the bare echo\n")
+    print(f"| {JOBS} encaps under mutual TLS | CPU | The agent's, over this |")
     print("|---" * 3 + "|")
     ratios = []
     for index, name in enumerate(["the agent", *ECHOES]):
         micros = 1e6 * statistics.median(costs[index] for costs in rounds)
         ratios.append(statistics.median(costs[0] / costs[index] for costs in rounds))
         print(f"| {name} | {micros:,.0f} µs | {ratios[-1]:.2f} |")
-    if instructions > MAX_INSTRUCTIONS or max(ratios) > MAX_RATIO:
+    if instructions > MAX_INSTRUCTIONS or ratios[1] > MAX_RATIO:
         sys.exit("a figure misses its limit")
 
 

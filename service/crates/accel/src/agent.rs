@@ -147,11 +147,10 @@ impl Agent {
             Listener::Tcp(descriptor.into())
         };
         let (board, tls) = (Arc::clone(&self.board), tls.map(|tls| Arc::clone(&tls.0)));
-        let server = Server::start(Arc::clone(&board), listener, tls)?;
+        let server = Server::start(Arc::clone(&board), listener, tls, |work| with_python(work))?;
         *self.server.lock().unwrap_or_else(PoisonError::into_inner) = Some(server);
         let driver = self.hardware.driver(self.limits);
-        // Python's state for the thread is made once here, and not for every flush.
-        let work = move || Python::attach(|py| py.detach(|| kempool_agent::work(&board, driver)));
+        let work = move || with_python(|| kempool_agent::work(&board, driver));
         let thread = thread::Builder::new().name("board".into());
         thread.stack_size(PYTHON_STACK_BYTES).spawn(work)?;
         Ok(())
@@ -167,6 +166,11 @@ impl Agent {
             clean
         })
     }
+}
+
+/// Python's state for the thread is made once here, and not for every flush.
+fn with_python(work: impl FnOnce() + Send) {
+    Python::attach(|py| py.detach(work));
 }
 
 /// As Python's own threads have it. Importing pynq goes deep.

@@ -19,7 +19,7 @@ use crate::{
     QueueLimits,
     queue::{Answer, Queue},
     state::{Load, State, offer},
-    status,
+    status, worker,
 };
 
 /// Hears how far a preparation has come, from 0 to 1, and what it is doing.
@@ -152,9 +152,20 @@ impl Board {
         if is_work {
             state.steward.note_work(batch.jobs);
         }
+        // A key may need a buffer, and a megabyte copied, which would hold up other calls.
+        let is_simple = batch.key.is_none() && state.queue.len() == 0 && state.reset.is_none();
         let answer = state.queue.push(batch, submission.server, is_work, now);
-        drop(state);
-        self.changed.notify_all();
+        if let Some(driver) = state.idle_driver.take_if(|_| is_simple) {
+            let batch = state
+                .queue
+                .start_next(now)
+                .expect("it has just been queued");
+            drop(state);
+            worker::start_at_once(self, driver, batch);
+        } else {
+            drop(state);
+            self.wake();
+        }
         Ok(Some(answer))
     }
 
@@ -174,7 +185,7 @@ impl Board {
         }
         let is_due = state.load.as_ref().is_some_and(|load| load.image.is_some());
         if is_due || state.reset.is_some() || state.phase == Phase::Stopping {
-            self.changed.notify_all();
+            self.wake();
         }
         result
     }
@@ -216,6 +227,10 @@ impl Board {
     /// For changes that show in no status. Never call the platform while holding this.
     pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn wake(&self) {
+        self.changed.notify_all();
     }
 
     /// Sleeps until the board's thread has something new to do, or the time is up.

@@ -1,7 +1,7 @@
 //! Serves one board, real or virtual, over `kempool.board.v1`.
 //!
 //! Two threads do the work. The network's thread ([`Server`]) has every connection, and the board's
-//! thread ([`work`]) has the driver. They meet in the [`Board`], which has the queue and the policy.
+//! thread ([`work`]) waits for the hardware. They meet in the [`Board`], which has the queue and the policy.
 
 mod board;
 mod link;

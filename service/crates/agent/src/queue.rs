@@ -33,12 +33,6 @@ pub(crate) struct Ticket {
 }
 
 impl Ticket {
-    pub(crate) fn finish(self, mut finished: Finished) {
-        tracing::debug!(jobs = self.jobs, cycles = finished.device_cycles, "batch");
-        finished.wait += self.waited;
-        self.answer.send(Ok(finished)).ok();
-    }
-
     fn fail(self, status: Status) {
         self.answer.send(Err(status)).ok();
     }
@@ -117,8 +111,11 @@ impl Queue {
         Some(batch)
     }
 
-    pub(crate) fn take_oldest(&mut self) -> Option<Ticket> {
-        self.running.pop_front()
+    pub(crate) fn finish_oldest(&mut self, mut finished: Finished) {
+        let ticket = self.running.pop_front().expect("each batch has a ticket");
+        tracing::debug!(jobs = ticket.jobs, cycles = finished.device_cycles, "batch");
+        finished.wait += ticket.waited;
+        ticket.answer.send(Ok(finished)).ok();
     }
 
     pub(crate) fn drop_waiting(&mut self, reason: &str) {

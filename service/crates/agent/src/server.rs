@@ -85,8 +85,14 @@ pub struct Server {
 }
 
 impl Server {
-    /// Without `tls`, whoever can connect is trusted.
-    pub fn start(board: Arc<Board>, listener: Listener, tls: Option<Arc<Tls>>) -> io::Result<Self> {
+    /// Without `tls`, whoever can connect is trusted. The thread uses the driver's platform too, so
+    /// `around` may prepare it for that, and must then run its work.
+    pub fn start(
+        board: Arc<Board>,
+        listener: Listener,
+        tls: Option<Arc<Tls>>,
+        around: fn(&(dyn Fn() + Sync)),
+    ) -> io::Result<Self> {
         let runtime = runtime::Builder::new_current_thread()
             .max_blocking_threads(2)
             .enable_all()
@@ -107,7 +113,7 @@ impl Server {
         let (end, ended) = mpsc::channel();
         let sender = stopping.clone();
         thread::Builder::new().name("link".into()).spawn(move || {
-            runtime.block_on(sender.closed());
+            around(&|| runtime.block_on(sender.closed()));
             end.send(()).ok();
         })?;
         Ok(Self { stopping, ended })

@@ -1,9 +1,12 @@
 //! What the two threads share, and how it goes from phase to phase.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use kempool_driver::{
-    Identity, KeyCache,
+    Driver, Error, Identity, KeyCache,
     platform::{Description, Image},
 };
 use kempool_steward::{Facts, Name, Offer, Phase, Steward};
@@ -34,6 +37,12 @@ pub(crate) struct State {
     pub(crate) load_error: String,
     /// Why the board's thread must drop all batches and wipe the hardware.
     pub(crate) reset: Option<String>,
+    /// The driver, while the board is idle and nobody has taken it.
+    pub(crate) idle_driver: Option<Box<Driver>>,
+    /// What went wrong with a batch that the network's thread started.
+    pub(crate) fault: Option<Error>,
+    /// When the oldest running batch is worth a look.
+    pub(crate) look_at: Instant,
     /// The driver's, as of its last step.
     pub(crate) buffer_bytes: usize,
     pub(crate) batch_cycles: u64,
@@ -70,6 +79,9 @@ impl State {
             load: None,
             load_error: String::new(),
             reset: None,
+            idle_driver: None,
+            fault: None,
+            look_at: Instant::now(),
             buffer_bytes: 0,
             batch_cycles: 0,
             wiped: None,

@@ -1,4 +1,8 @@
-//! The board's own thread, the only one that touches the hardware.
+//! The board's own thread, which does all waiting for the hardware, and all wiping and loading.
+//!
+//! While the board is idle the thread leaves the driver in the shared state. The network's thread
+//! then starts the next batch itself, which saves waking another thread before the doorbell rings.
+//! Batches that come while others run are copied here, beside the network's work on the next.
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -18,10 +22,13 @@ use crate::{
 
 /// How long after its last batch the thread wipes its stack.
 pub(crate) const SCRUB_DELAY: Duration = Duration::from_millis(250);
+/// How often the thread looks for a driver that it needs and has lent out.
+const LOAN_CHECK: Duration = Duration::from_micros(100);
 
 enum Step {
     Submit(Batch),
     Poll,
+    Handle(Error),
     Recover(String),
     /// Take no more batches, since this bitstream is ready to load.
     Drain(String),
@@ -31,50 +38,150 @@ enum Step {
 
 struct Worker<'a> {
     board: &'a Arc<Board>,
-    driver: Driver,
-    /// When the oldest running batch is worth a look.
-    look_at: Instant,
+    driver: &'a mut Driver,
 }
 
 /// Drives the board until [`Board::stop`], and then wipes it.
 pub fn work(board: &Arc<Board>, driver: Driver) {
-    let mut worker = Worker {
-        board,
-        driver,
-        look_at: Instant::now(),
-    };
-    let served = catch_unwind(AssertUnwindSafe(|| worker.serve()));
-    let clean = worker.last_wipe();
-    if served.is_err() {
-        crate::log::flush();
-        process::exit(1);
+    let mut owned = Box::new(driver);
+    guarded(&mut owned, |driver| {
+        let mut worker = Worker { board, driver };
+        let started = worker.start();
+        worker.settle(started);
+    });
+    loop {
+        let step;
+        (step, owned) = next_step(board, owned);
+        if matches!(step, Step::Stop) {
+            break;
+        }
+        guarded(&mut owned, |driver| Worker { board, driver }.take(step));
     }
+    let clean = last_wipe(&mut owned);
     board.update(|state, _| state.wiped = Some(clean));
     if !clean {
         // The hardware may still be using the buffers.
-        std::mem::forget(worker.driver);
+        std::mem::forget(owned);
     }
 }
 
-impl Worker<'_> {
-    fn serve(&mut self) {
-        let started = self.start();
-        self.settle(started);
-        loop {
-            match self.next_step() {
-                Step::Submit(batch) => {
-                    let submitted = self.driver.submit(batch);
-                    submitted.unwrap_or_else(|fault| self.handle(fault));
-                }
-                Step::Poll => self.poll(),
-                Step::Recover(reason) => self.recover(&reason),
-                Step::Drain(wanted) => self.board.update(|state, _| {
-                    tracing::info!(batches = state.queue.len(), "load_draining");
-                    state.enter(Phase::Loading, &format!("changing to {wanted}"), 0.0);
-                }),
-                Step::Change(image) => self.change(image),
-                Step::Stop => return,
+/// Starts a batch on the caller's thread, with the driver of an idle board, and looks at it once.
+pub(crate) fn start_at_once(board: &Board, mut driver: Box<Driver>, batch: Batch) {
+    let progress = guarded(&mut driver, |driver| {
+        driver.submit(batch)?;
+        driver.poll()
+    });
+    let mut state = board.lock();
+    state.idle_driver = Some(driver);
+    match progress {
+        Ok(Progress::Finished(finished)) => state.queue.finish_oldest(finished),
+        Ok(Progress::Running(look_at)) => state.look_at = look_at,
+        Err(fault) => state.fault = Some(fault),
+    }
+    if state.queue.len() > 0 {
+        drop(state);
+        board.wake();
+    }
+}
+
+/// After a panic nothing is known of the queue, so the board is wiped and the agent exits.
+fn guarded<T>(driver: &mut Driver, work: impl FnOnce(&mut Driver) -> T) -> T {
+    catch_unwind(AssertUnwindSafe(|| work(driver))).unwrap_or_else(|_| {
+        last_wipe(driver);
+        crate::log::flush();
+        process::exit(1)
+    })
+}
+
+/// Returns whether the hardware is known to be clean.
+fn last_wipe(driver: &mut Driver) -> bool {
+    let log = |error: &Error| tracing::error!(reason = %error, "wipe_failed");
+    driver.wipe().inspect_err(log).is_ok()
+}
+
+/// Sleeps until there is something to do.
+fn next_step(board: &Board, mut driver: Box<Driver>) -> (Step, Box<Driver>) {
+    let (mut state, mut scrub_at) = (board.lock(), None);
+    loop {
+        let now = Instant::now();
+        state.buffer_bytes = driver.buffer_bytes();
+        state.batch_cycles = driver.batch_cycles();
+        if let Some(step) = due_step(&mut state, &driver, now) {
+            return (step, driver);
+        }
+        if state.queue.len() > 0 {
+            let time = state.look_at - now;
+            state = board.rest(state, time);
+            continue;
+        }
+        let scrub_at = *scrub_at.get_or_insert(now + SCRUB_DELAY);
+        let time = scrub_at.checked_duration_since(now).unwrap_or_else(|| {
+            zeroize_stack::<STACK_BYTES>();
+            Duration::MAX
+        });
+        state.idle_driver = Some(driver);
+        state = board.rest(state, time);
+        driver = loop {
+            match state.idle_driver.take() {
+                Some(driver) => break driver,
+                None => state = board.rest(state, LOAN_CHECK),
             }
+        };
+    }
+}
+
+/// Keeps the hardware's ring full.
+fn due_step(state: &mut State, driver: &Driver, now: Instant) -> Option<Step> {
+    if state.phase == Phase::Stopping {
+        state.queue.drop_running("the agent is exiting");
+        return Some(Step::Stop);
+    }
+    if let Some(fault) = state.fault.take() {
+        return Some(Step::Handle(fault));
+    }
+    if let Some(reason) = state.reset.take()
+        && state.phase != Phase::Failed
+    {
+        return Some(Step::Recover(reason));
+    }
+    state.queue.prune(now);
+    if let Some(load) = &state.load
+        && let Some(image) = &load.image
+    {
+        if state.phase != Phase::Loading {
+            return Some(Step::Drain(load.wanted.to_string()));
+        } else if state.queue.len() == 0 {
+            return Some(Step::Change(Arc::clone(image)));
+        }
+    }
+    if driver.has_room()
+        && let Some(batch) = state.queue.start_next(now)
+    {
+        return Some(Step::Submit(batch));
+    }
+    (state.queue.len() > 0 && now >= state.look_at).then_some(Step::Poll)
+}
+
+impl Worker<'_> {
+    fn take(&mut self, step: Step) {
+        match step {
+            Step::Submit(batch) => {
+                let submitted = self.driver.submit(batch);
+                submitted.unwrap_or_else(|fault| self.handle(fault));
+            }
+            Step::Poll => match self.driver.poll() {
+                Ok(Progress::Running(look_at)) => self.board.lock().look_at = look_at,
+                Ok(Progress::Finished(finished)) => self.board.lock().queue.finish_oldest(finished),
+                Err(fault) => self.handle(fault),
+            },
+            Step::Handle(fault) => self.handle(fault),
+            Step::Recover(reason) => self.recover(&reason),
+            Step::Drain(wanted) => self.board.update(|state, _| {
+                tracing::info!(batches = state.queue.len(), "load_draining");
+                state.enter(Phase::Loading, &format!("changing to {wanted}"), 0.0);
+            }),
+            Step::Change(image) => self.change(image),
+            Step::Stop => {}
         }
     }
 
@@ -91,65 +198,6 @@ impl Worker<'_> {
         self.driver.load(image)
     }
 
-    /// Keeps the hardware's ring full, and sleeps while there is nothing to do.
-    fn next_step(&mut self) -> Step {
-        let mut state = self.board.lock();
-        state.buffer_bytes = self.driver.buffer_bytes();
-        state.batch_cycles = self.driver.batch_cycles();
-        let mut scrub_at = None;
-        loop {
-            let now = Instant::now();
-            if state.phase == Phase::Stopping {
-                state.queue.drop_running("the agent is exiting");
-                return Step::Stop;
-            }
-            if let Some(reason) = state.reset.take()
-                && state.phase != Phase::Failed
-            {
-                return Step::Recover(reason);
-            }
-            state.queue.prune(now);
-            if let Some(load) = &state.load
-                && let Some(image) = &load.image
-            {
-                if state.phase != Phase::Loading {
-                    return Step::Drain(load.wanted.to_string());
-                } else if state.queue.len() == 0 {
-                    return Step::Change(Arc::clone(image));
-                }
-            }
-            if self.driver.has_room()
-                && let Some(batch) = state.queue.start_next(now)
-            {
-                return Step::Submit(batch);
-            }
-            let time = if state.queue.server_ahead().is_some() {
-                if now >= self.look_at {
-                    return Step::Poll;
-                }
-                self.look_at - now
-            } else {
-                let scrub_at = *scrub_at.get_or_insert(now + SCRUB_DELAY);
-                scrub_at.checked_duration_since(now).unwrap_or_else(|| {
-                    zeroize_stack::<STACK_BYTES>();
-                    Duration::MAX
-                })
-            };
-            state = self.board.rest(state, time);
-        }
-    }
-
-    fn poll(&mut self) {
-        match self.driver.poll() {
-            Ok(Progress::Running(look_at)) => self.look_at = look_at,
-            Ok(Progress::Finished(finished)) => {
-                let ticket = self.board.lock().queue.take_oldest();
-                ticket.expect("each batch has a ticket").finish(finished);
-            }
-            Err(fault) => self.handle(fault),
-        }
-    }
-
     fn handle(&mut self, fault: Error) {
         let reason = fault.to_string();
         if !matches!(fault, Error::Unforeseen(_)) {
@@ -157,14 +205,8 @@ impl Worker<'_> {
         }
         // The steward tries a failed board again, at growing intervals and with a fresh load.
         (self.board).update(|state, _| state.abandon(Phase::Recovering, &reason));
-        self.last_wipe();
+        last_wipe(self.driver);
         self.settle(Err(fault));
-    }
-
-    /// Returns whether the hardware is known to be clean.
-    fn last_wipe(&mut self) -> bool {
-        let log = |error: &Error| tracing::error!(reason = %error, "wipe_failed");
-        self.driver.wipe().inspect_err(log).is_ok()
     }
 
     fn recover(&mut self, reason: &str) {

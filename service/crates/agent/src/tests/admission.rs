@@ -39,7 +39,7 @@ async fn every_call_needs_exactly_an_allowed_identity() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}", listener.local_addr().unwrap());
     let (board, listener) = (Arc::clone(&rig.board), Listener::Tcp(listener));
-    let server = Server::start(board, listener, Some(Arc::new(tls))).unwrap();
+    let server = Server::start(board, listener, Some(Arc::new(tls)), |work| work()).unwrap();
 
     for name in ["server", "server2", "serve", "Server"] {
         let issued = authority.issue(name, &[&format!("spiffe://x/{name}")], Usage::Both);
