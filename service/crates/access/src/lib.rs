@@ -16,18 +16,21 @@ use std::{
     },
 };
 
-pub use audit::Audit;
+pub use audit::{Audit, record_command};
 use audit::{Event, Ledger, Subject};
 use kempool_metrics::{Counters, Metric};
 pub use policy::Policy;
 use principal::Holdings;
 pub use principal::{ANONYMOUS, LOOPBACK, Principal};
-pub use refusal::{Cause, Refusal};
+pub use refusal::{Cause, Certificate, Refusal};
 pub use right::Right;
 use right::Rights;
 
 /// Past this many identities, those with no connection and no spent allowance are forgotten.
 const REMEMBERED_IDENTITIES: usize = 4096;
+
+/// The identity under which the server records what it does unasked.
+const SERVER: &str = "server";
 
 /// The policy in force, and the audit log.
 pub struct Access {
@@ -96,7 +99,7 @@ impl Access {
 
     /// The server itself, for recording what it does unasked.
     pub fn system(self: &Arc<Self>) -> Arc<Principal> {
-        self.principal("server", "")
+        self.principal(SERVER, "")
     }
 
     /// Records the refusal of a connection, before it had an identity.
@@ -124,12 +127,8 @@ impl Access {
         refusal: &Refusal,
     ) {
         self.refusals.increment([refusal.cause as usize]);
-        let event = Event {
-            action,
-            version: 0,
-            outcome: refusal.cause.name(),
-        };
-        (self.audit).count(ledger, event, subject, Some(&refusal.message));
+        let event = Event::new(action, 0, refusal.cause.name());
+        (self.audit).count(ledger, event, subject, Some(refusal));
     }
 
     fn holdings(&self, identity: &str) -> Arc<Holdings> {

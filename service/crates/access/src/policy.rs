@@ -2,6 +2,7 @@
 
 use std::{fs::File, io::Read, path::Path, sync::Arc};
 
+use sha2::{Digest, Sha256};
 use toml::{
     Spanned,
     de::{DeTable, DeValue},
@@ -19,6 +20,8 @@ pub struct Policy {
     pub(crate) grants: Vec<Arc<Grant>>,
     /// Whether it stands in for a file.
     pub(crate) built_in: bool,
+    /// The SHA-256 of its text, in hex.
+    digest: String,
 }
 
 #[derive(Debug)]
@@ -55,6 +58,11 @@ impl Policy {
         }
     }
 
+    /// The SHA-256 of its text, as `sha256sum` prints it.
+    pub fn digest(&self) -> &str {
+        &self.digest
+    }
+
     /// Reads a file. An error names it, and the line.
     pub fn read(path: &Path) -> Result<Self, String> {
         let (name, mut text) = (path.display(), String::new());
@@ -69,6 +77,7 @@ impl Policy {
 
     /// Reads a policy's text. An error begins with the line's number.
     pub fn parse(text: &str) -> Result<Self, String> {
+        let digest = base16ct::lower::encode_string(&Sha256::digest(text));
         let text = text.trim_start_matches('\u{feff}');
         let grants = grants(text).map_err(|(offset, problem)| {
             let breaks = text.bytes().take(offset).filter(|&byte| byte == b'\n');
@@ -77,6 +86,7 @@ impl Policy {
         Ok(Self {
             grants,
             built_in: false,
+            digest,
         })
     }
 }

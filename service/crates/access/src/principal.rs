@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     Access, Cause, Policy, Refusal, Right,
-    audit::{Event, Ledger, Subject},
+    audit::{Durability, Event, Ledger, OK, Subject},
     lock,
     policy::Grant,
     rate::Bucket,
@@ -144,34 +144,89 @@ impl Principal {
         refusal
     }
 
-    /// Writes an audit line about a stored key, at once. Version 0 means none.
+    /// Writes an audit line about a stored key, and does not wait for the disk. Version 0 means none.
+    pub fn note(&self, action: &'static str, key: &str, version: u32, outcome: &'static str) {
+        let event = Event::new(action, version, outcome);
+        (self.access.audit).note(&self.ledger.line(event, Subject::Key(key)));
+    }
+
+    /// As [`Principal::note`], but blocks until the line is on disk or the log has failed.
     pub fn record(&self, action: &'static str, key: &str, version: u32, outcome: &'static str) {
-        let event = Event {
-            action,
-            version,
-            outcome,
-        };
-        (self.access.audit).record(&self.ledger, event, Subject::Key(key));
+        let event = Event::new(action, version, outcome);
+        self.commit(event, Subject::Key(key)).ok();
     }
 
-    /// Writes an audit line about a board, at once.
-    pub fn record_board(&self, action: &'static str, board: &str, outcome: &'static str) {
-        let event = Event {
-            action,
-            version: 0,
-            outcome,
-        };
-        (self.access.audit).record(&self.ledger, event, Subject::Board(board));
+    /// Blocks until a change to a stored key is on disk in the log. After a refusal its line waits.
+    pub fn record_change(
+        &self,
+        action: &'static str,
+        key: &str,
+        version: u32,
+    ) -> Result<(), Refusal> {
+        self.commit(Event::new(action, version, OK), Subject::Key(key))
     }
 
-    /// As [`Principal::record`], but like events are summed into one line at the next flush.
-    pub fn count(&self, action: &'static str, key: &str, version: u32, outcome: &'static str) {
-        let event = Event {
-            action,
-            version,
-            outcome,
-        };
+    /// As [`Principal::record_change`], for an order to a board.
+    pub fn record_board(
+        &self,
+        action: &'static str,
+        board: &str,
+        outcome: &'static str,
+    ) -> Result<(), Refusal> {
+        self.commit(Event::new(action, 0, outcome), Subject::Board(board))
+    }
+
+    /// Blocks until an export is on disk in the log. After a refusal, which is recorded in its
+    /// place, the key must not be given out.
+    pub fn record_export(&self, key: &str, version: u32) -> Result<(), Refusal> {
+        let line = (self.ledger).line(Event::new("export", version, OK), Subject::Key(key));
+        let written = self.access.audit.permit(&line, Durability::Disk);
+        written.map_err(|_| self.withheld("the key is withheld"))
+    }
+
+    /// Records an encapsulation or decapsulation that is about to be answered. An identity's first
+    /// with a version is written at once, and later ones are summed. After a refusal, which is
+    /// recorded in its place, the answer must not be given.
+    pub fn record_use(&self, action: &'static str, key: &str, version: u32) -> Result<(), Refusal> {
+        let event = Event::new(action, version, OK);
+        let counted = self.access.audit.count_use(&self.ledger, event, key);
+        counted.map_err(|_| self.withheld("a first use of this key must wait"))
+    }
+
+    /// Records an encapsulation or decapsulation that gave no answer. Like ones are summed.
+    pub fn count_failure(
+        &self,
+        action: &'static str,
+        key: &str,
+        version: u32,
+        reason: &'static str,
+    ) {
+        let event = Event::new(action, version, reason);
         (self.access.audit).count(&self.ledger, event, Subject::Key(key), None);
+    }
+
+    /// Refuses a change that could not be recorded now, and records that.
+    pub fn check_log(&self, right: Right) -> Result<(), Refusal> {
+        self.working_log().inspect_err(|refusal| {
+            (self.access).refuse(&self.ledger, right.name(), Subject::None, refusal);
+        })
+    }
+
+    fn working_log(&self) -> Result<(), Refusal> {
+        match self.access.audit.is_failing() {
+            true => Err(Refusal::unrecorded("this must wait")),
+            false => Ok(()),
+        }
+    }
+
+    fn commit(&self, event: Event, subject: Subject<'_>) -> Result<(), Refusal> {
+        let written = (self.access.audit).commit(&self.ledger.line(event, subject));
+        written.map_err(|_| Refusal::unrecorded("the change is made but not yet on record"))
+    }
+
+    fn withheld(&self, consequence: &str) -> Refusal {
+        (self.access.refusals).increment([Cause::AuditUnavailable as usize]);
+        Refusal::unrecorded(consequence)
     }
 
     fn decide(&self, right: Right, key: Option<&str>) -> Result<(), Refusal> {
@@ -182,10 +237,8 @@ impl Principal {
         let Some(bucket) = holdings.find(right, key) else {
             return Err(self.denial(right, key, holdings.built_in));
         };
-        if right.must_be_recorded() && self.access.audit.is_failing() {
-            let problem =
-                "the audit log cannot be written, so this must wait; see the server's log";
-            return Err(Refusal::new(Cause::AuditUnavailable, problem));
+        if right.must_be_recorded() {
+            self.working_log()?;
         }
         let Some(bucket) = bucket else { return Ok(()) };
         bucket.take(Instant::now()).map_err(|wait| Refusal {
@@ -198,6 +251,7 @@ impl Principal {
                 bucket.rate.burst,
             ),
             retry_after: Some(wait),
+            certificate: None,
         })
     }
 

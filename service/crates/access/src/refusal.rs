@@ -42,6 +42,17 @@ pub struct Refusal {
     pub message: String,
     /// For a rate limit, when there will be room for one more item.
     pub retry_after: Option<Duration>,
+    /// The certificate that was refused, for the audit log.
+    pub certificate: Option<Box<Certificate>>,
+}
+
+/// What a certificate says of itself. Anyone can make one that says anything.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Certificate {
+    /// The identity that it names, or nothing.
+    pub identity: String,
+    /// Its serial number, in hex.
+    pub serial: String,
 }
 
 impl Refusal {
@@ -51,6 +62,14 @@ impl Refusal {
             cause,
             message: message.into(),
             retry_after: None,
+            certificate: None,
         }
+    }
+
+    /// `consequence` says what has become of the call.
+    pub(crate) fn unrecorded(consequence: &str) -> Self {
+        let message =
+            format!("the audit log cannot be written, so {consequence}; see the server's log");
+        Self::new(Cause::AuditUnavailable, message)
     }
 }

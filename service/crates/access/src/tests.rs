@@ -242,14 +242,14 @@ fn a_mistake_is_named_with_its_line() {
 }
 
 #[test]
-fn changes_are_written_at_once_and_uses_are_summed() {
+fn changes_and_first_uses_are_written_at_once_and_later_uses_are_summed() {
     let rig = Rig::new("audit", policy());
     let (caller, name) = (rig.caller("uid:7"), "a\"\n}");
-    for _ in 0..3 {
-        caller.count("decap", "k", 2, "ok");
+    for _ in 0..4 {
+        caller.record_use("decap", "k", 2).unwrap();
     }
-    caller.record("create", name, 1, "ok");
-    assert_eq!(rig.lines().len(), 1);
+    caller.record_change("create", name, 1).unwrap();
+    assert_eq!(rig.lines().len(), 2);
     drop(caller);
     rig.access.audit().flush();
     rig.access.audit().flush();
@@ -258,6 +258,7 @@ fn changes_are_written_at_once_and_uses_are_summed() {
     assert_eq!(
         Vec::from_iter(rig.lines().iter().map(row)),
         [
+            json!(["uid:7", "decap", "k", 2, "ok", 1]),
             json!(["uid:7", "create", name, 1, "ok", 1]),
             json!(["uid:7", "decap", "k", 2, "ok", 3]),
         ]
@@ -271,7 +272,7 @@ fn a_flood_is_counted_in_full_but_only_uses_get_a_line_each() {
     for index in 0..5000 {
         let name = format!("{index}{}", "é".repeat(300));
         assert!(stranger.check_key(KeyDecap, &name).is_err());
-        user.count("decap", &index.to_string(), 1, "ok");
+        user.record_use("decap", &index.to_string(), 1).unwrap();
     }
     rig.access.audit().flush();
     let lines = rig.lines();
@@ -303,4 +304,47 @@ fn while_the_log_fails_lines_and_key_changes_wait() {
     let outcomes = Vec::from_iter(rig.lines().iter().map(|line| line["outcome"].clone()));
     assert_eq!(outcomes[0], "ok");
     assert_eq!(outcomes[1..], waiting.map(|_| "AUDIT_UNAVAILABLE"));
+}
+
+#[test]
+fn a_certificates_claims_are_plain_bounded_and_marked() {
+    let rig = Rig::new("shown", policy());
+    for serial in 0..100 {
+        let certificate = Certificate {
+            identity: format!("uri:a\n\u{1b}\u{202e}{}", "b".repeat(5000)),
+            serial: format!("{serial:02x}"),
+        };
+        let refusal = Refusal {
+            certificate: Some(certificate.into()),
+            ..Refusal::new(Cause::CertificateRevoked, "revoked")
+        };
+        rig.access.turn_away("192.0.2.1", &refusal);
+    }
+    rig.access.audit().flush();
+    let lines = rig.lines();
+    let (rest, named) = lines.split_last().unwrap();
+    for (serial, line) in named.iter().enumerate() {
+        assert_eq!(line["identity"], ANONYMOUS);
+        let claimed = format!("uri:a???{}", "b".repeat(192));
+        assert_eq!(line["unproven_identity"], claimed);
+        assert_eq!(line["unproven_serial"], format!("{serial:02x}"));
+    }
+    assert_eq!((named.len(), &rest["count"]), (64, &json!(36)));
+}
+
+#[test]
+fn a_command_appends_a_whole_line_even_after_a_torn_one() {
+    let rig = Rig::new("command", policy());
+    let (log, backup) = (rig.folder.join("log"), rig.folder.join("b".repeat(250)));
+    fs::write(&log, "{\"torn").unwrap();
+    record_command(Some(&log), "backup", Some(&backup), "ok").unwrap();
+    let text = fs::read_to_string(&log).unwrap();
+    let line: Value = serde_json::from_str(text.strip_prefix("{\"torn\n").unwrap()).unwrap();
+    let user = format!("uid:{}", rustix::process::getuid().as_raw());
+    assert_eq!(
+        json!(["identity", "action", "path", "outcome"].map(|field| &line[field])),
+        json!([user, "backup", backup.to_str(), "ok"])
+    );
+    let error = record_command(Some(&rig.folder), "init", None, "ok").unwrap_err();
+    assert!(error.to_string().contains(rig.folder.to_str().unwrap()));
 }

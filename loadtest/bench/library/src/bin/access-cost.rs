@@ -31,10 +31,7 @@ fn main() -> Result<ExitCode> {
     let access = Access::new(policy, false, Audit::open(Some(Path::new("/dev/null")))?);
     let caller = access.principal("dns:web.example.org", "");
     let by_name = |right| caller.check_key(right, black_box(KEY)).is_ok();
-    let count = || {
-        caller.count("decap", black_box(KEY), 1, "ok");
-        true
-    };
+    let count = || caller.record_use("decap", black_box(KEY), 1).is_ok();
     let cases: [(&str, &dyn Fn() -> bool); 4] = [
         ("A raw key", &|| caller.check(Right::RawEncap).is_ok()),
         ("A key's name", &|| by_name(Right::KeyEncap)),

@@ -1,9 +1,13 @@
 //! The audit log, in JSON lines. It is given names and outcomes, and so can hold no secret.
 
+mod command;
+mod ledger;
+mod line;
 mod sink;
 
 use std::{
-    collections::HashMap,
+    collections::HashSet,
+    hash::{BuildHasher, RandomState},
     io, mem,
     path::Path,
     sync::{
@@ -12,114 +16,45 @@ use std::{
     },
 };
 
+pub use command::record_command;
 use kempool_metrics::{Kind, Metric, Sample};
-use serde_json::Value;
+pub(crate) use ledger::Ledger;
+use line::Line;
+pub(crate) use line::{Event, OK, Subject};
 use sink::Sink;
-use tracing_subscriber::fmt::{format::Writer, time::FormatTime, time::SystemTime};
 
-use crate::lock;
+use crate::{Cause, Refusal, SERVER, lock};
 
-/// How many subjects one connection may gather between flushes. Past that, uses are written out
-/// early, and refusals are summed under `*`, so that a caller without rights cannot fill the disk.
-const MAX_USED: usize = 4096;
-const MAX_REFUSED: usize = 256;
-/// More than any key's name has.
-const MAX_SUBJECT_BYTES: usize = 200;
+/// Past this many combinations of identity, action, key and version, all count as new again.
+const MAX_NAMED: usize = 1 << 19;
 
-/// What an event happened to.
-#[derive(Clone, Copy)]
-pub(crate) enum Subject<'a> {
-    None,
-    Key(&'a str),
-    Board(&'a str),
-    Path(&'a str),
-    Peer(&'a str),
-}
-
-impl<'a> Subject<'a> {
-    /// The line's field for it, and its name.
-    fn parts(self) -> (&'static str, &'a str) {
-        let (field, name) = match self {
-            Self::None => ("", ""),
-            Self::Key(name) => ("key", name),
-            Self::Board(name) => ("board", name),
-            Self::Path(name) => ("path", name),
-            Self::Peer(name) => ("peer", name),
-        };
-        let end = (0..=MAX_SUBJECT_BYTES.min(name.len())).rfind(|&end| name.is_char_boundary(end));
-        (field, &name[..end.unwrap_or(0)])
-    }
-}
-
+/// How far a line must have gone before its writer goes on.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Event {
-    pub(crate) action: &'static str,
-    pub(crate) version: u32,
-    pub(crate) outcome: &'static str,
+pub(crate) enum Durability {
+    /// The system has it, so it outlives the process.
+    System,
+    /// It outlives the host too, if the log is a file.
+    Disk,
 }
 
-struct Tally {
-    event: Event,
-    field: &'static str,
-    count: u64,
-    /// For a refusal, what the first was told.
-    refusal: Option<String>,
-}
-
-type Tallies = HashMap<Box<str>, Vec<Tally>>;
-
-/// One connection's events since the last flush, by their subjects' names.
-pub(crate) struct Ledger {
-    pub(crate) identity: Box<str>,
-    peer: Box<str>,
-    tallies: Mutex<Tallies>,
-}
-
-impl Ledger {
-    pub(crate) fn new(identity: &str, peer: &str) -> Arc<Self> {
-        Arc::new(Self {
-            identity: identity.into(),
-            peer: peer.into(),
-            tallies: Mutex::default(),
-        })
-    }
-
-    fn line(&self, timestamp: &str, name: &str, tally: &Tally) -> String {
-        let Tally { event, count, .. } = tally;
-        let level = if tally.refusal.is_some() {
-            "WARN"
-        } else {
-            "INFO"
-        };
-        let mut line =
-            format!(r#"{{"timestamp":"{timestamp}","level":"{level}","message":"audit""#);
-        for (field, text) in [
-            ("identity", &*self.identity),
-            ("peer", &self.peer),
-            ("action", event.action),
-            (tally.field, name),
-            ("outcome", event.outcome),
-            ("detail", tally.refusal.as_deref().unwrap_or_default()),
-        ] {
-            if !text.is_empty() {
-                line += &format!(r#","{field}":{}"#, Value::from(text));
-            }
-        }
-        if event.version != 0 {
-            line += &format!(r#","version":{}"#, event.version);
-        }
-        line + &format!(",\"count\":{count}}}\n")
-    }
-}
+/// The log is failing.
+pub(crate) struct Unwritten;
 
 /// The audit log.
 pub struct Audit {
     sink: Mutex<Sink>,
-    /// The sink's state, for readers that must not wait for a write.
+    /// Set by any write that fails. Until a flush succeeds, lines only join the queue.
     failing: AtomicBool,
+    /// Whether the server's log has been told of that.
+    reported: AtomicBool,
+    /// Whether the next flush must sync the file.
+    sync_due: AtomicBool,
     lost: AtomicU64,
     /// The ledgers that have tallies.
     unflushed: Mutex<Vec<Arc<Ledger>>>,
+    /// The uses that a written line names, as hashes under a key that no caller knows.
+    named: Mutex<HashSet<u64>>,
+    hasher: RandomState,
 }
 
 impl Audit {
@@ -128,88 +63,171 @@ impl Audit {
         Ok(Self {
             sink: Mutex::new(Sink::open(path)?),
             failing: AtomicBool::new(false),
+            reported: AtomicBool::new(false),
+            sync_due: AtomicBool::new(false),
             lost: AtomicU64::new(0),
             unflushed: Mutex::default(),
+            named: Mutex::default(),
+            hasher: RandomState::new(),
         })
     }
 
     /// Writes out what has been summed, and what earlier writes left. Call it once a second.
     pub fn flush(&self) {
         let ledgers = mem::take(&mut *lock(&self.unflushed));
-        let mut lines = String::new();
-        for ledger in ledgers {
-            let tallies = mem::take(&mut *lock(&ledger.tallies));
-            lines += &Self::lines(&ledger, &tallies);
+        let lines = String::from_iter(ledgers.iter().map(|ledger| ledger.take_lines()));
+        let was_failing = self.is_failing();
+        let must_sync = self.sync_due.swap(false, Relaxed) || was_failing;
+        let mut sink = lock(&self.sink);
+        self.queue(&mut sink, &lines);
+        let written = sink.drain();
+        if sink.take_rotation() {
+            // Each file names its own uses.
+            lock(&self.named).clear();
         }
-        self.write(&lines);
+        drop(sink);
+        let written = written.and_then(|output| if must_sync { output.sync() } else { Ok(()) });
+        if was_failing || written.is_err() {
+            self.failing.store(written.is_err(), Relaxed);
+        }
+        match (self.reported.swap(written.is_err(), Relaxed), written) {
+            (false, Err(error)) => tracing::error!(%error, "cannot write the audit log"),
+            (true, Ok(())) => tracing::info!("the audit log is written again"),
+            (false, Ok(())) if was_failing => tracing::warn!("the audit log failed for a moment"),
+            _ => {}
+        }
+    }
+
+    /// Records that the server has loaded a file, with a detail, or has refused it, with the
+    /// reason. The next flush syncs the line, so that a slow disk holds up no other reload.
+    pub fn record_load(&self, action: &'static str, path: &Path, loaded: Result<&str, &str>) {
+        let (outcome, detail) = match loaded {
+            Ok(detail) => (OK, detail),
+            Err(reason) => ("NOT_RELOADED", reason),
+        };
+        let (path, event) = (path.to_string_lossy(), Event::new(action, 0, outcome));
+        self.note(&Line {
+            detail,
+            warns: loaded.is_err(),
+            ..Line::new(SERVER, "", event, Subject::File(&path))
+        });
+        self.sync_due.store(true, Relaxed);
     }
 
     pub(crate) fn is_failing(&self) -> bool {
         self.failing.load(Relaxed)
     }
 
-    pub(crate) fn record(&self, ledger: &Ledger, event: Event, subject: Subject<'_>) {
-        let (field, name) = subject.parts();
-        let tally = Tally {
-            event,
-            field,
-            count: 1,
-            refusal: None,
-        };
-        self.write(&ledger.line(&timestamp(), name, &tally));
+    /// Writes a line, which waits if that fails.
+    pub(crate) fn note(&self, line: &Line<'_>) {
+        self.write(&line.now(), Durability::System).ok();
     }
 
+    /// Writes and syncs the line of something that has happened. It waits if that fails.
+    pub(crate) fn commit(&self, line: &Line<'_>) -> Result<(), Unwritten> {
+        self.write(&line.now(), Durability::Disk)
+    }
+
+    /// Writes the line of something that happens only if this succeeds. Otherwise the line that
+    /// waits has the outcome `AUDIT_UNAVAILABLE`.
+    pub(crate) fn permit(&self, line: &Line<'_>, durability: Durability) -> Result<(), Unwritten> {
+        let refused = Line {
+            event: line.event.ending(Cause::AuditUnavailable.name()),
+            ..*line
+        };
+        let (text, mut sink) = (line.now(), lock(&self.sink));
+        if !self.is_failing() && self.queue(&mut sink, &text) {
+            match sink.drain() {
+                Ok(_) if durability == Durability::System => return Ok(()),
+                Ok(output) => {
+                    drop(sink);
+                    if output.sync().is_ok() {
+                        return Ok(());
+                    }
+                    sink = lock(&self.sink);
+                }
+                // A full disk usually takes the start of the line, whose outcome comes last.
+                Err(_) if sink.amend(&line.ending(), &refused.ending()) => return self.fail(),
+                Err(_) => {}
+            }
+        }
+        self.queue(&mut sink, &refused.now());
+        self.fail()
+    }
+
+    /// Counts a use, once a written line names its identity, action, key and version.
+    pub(crate) fn count_use(
+        &self,
+        ledger: &Arc<Ledger>,
+        event: Event,
+        key: &str,
+    ) -> Result<(), Unwritten> {
+        // Only a use that has been named gets a tally, so most uses end here.
+        if ledger.repeat(event, key) {
+            return Ok(());
+        }
+        let (subject, identity) = (Subject::Key(key), &ledger.identity);
+        let mark = (self.hasher).hash_one((identity, event.action, key, event.version));
+        if lock(&self.named).contains(&mark) {
+            self.count(ledger, event, subject, None);
+            return Ok(());
+        }
+        if self.is_failing() {
+            let refused = event.ending(Cause::AuditUnavailable.name());
+            self.count(ledger, refused, subject, None);
+            return Err(Unwritten);
+        }
+        self.permit(&ledger.line(event, subject), Durability::System)?;
+        let mut named = lock(&self.named);
+        if named.len() >= MAX_NAMED {
+            named.clear();
+        }
+        named.insert(mark);
+        Ok(())
+    }
+
+    /// Adds an event to the sums that the next flush writes.
     pub(crate) fn count(
         &self,
         ledger: &Arc<Ledger>,
         event: Event,
         subject: Subject<'_>,
-        refusal: Option<&str>,
+        refusal: Option<&Refusal>,
     ) {
-        let (field, mut name) = subject.parts();
-        let mut tallies = lock(&ledger.tallies);
-        if refusal.is_some() && tallies.len() >= MAX_REFUSED && !tallies.contains_key(name) {
-            name = "*";
-        }
-        let like = |tally: &&mut Tally| tally.event == event && tally.field == field;
-        if let Some(tally) = (tallies.get_mut(name)).and_then(|all| all.iter_mut().find(like)) {
-            tally.count += 1;
-            return;
-        }
-        if tallies.is_empty() {
-            lock(&self.unflushed).push(Arc::clone(ledger));
-        }
-        let alike = tallies.entry(name.into()).or_default();
-        alike.push(Tally {
-            event,
-            field,
-            count: 1,
-            refusal: refusal.map(String::from),
-        });
-        // A caller chooses the version too, so one name's list needs a limit as well.
-        if alike.len() >= MAX_REFUSED || tallies.len() >= MAX_USED {
-            let full = mem::take(&mut *tallies);
-            drop(tallies);
-            self.write(&Self::lines(ledger, &full));
+        let enlist = || lock(&self.unflushed).push(Arc::clone(ledger));
+        if let Some(lines) = ledger.add(event, subject, refusal, enlist) {
+            self.write(&lines, Durability::System).ok();
         }
     }
 
-    fn lines(ledger: &Ledger, tallies: &Tallies) -> String {
-        let timestamp = timestamp();
-        let all = (tallies.iter()).flat_map(|(name, all)| all.iter().map(move |one| (name, one)));
-        all.map(|(name, tally)| ledger.line(&timestamp, name, tally))
-            .collect()
-    }
-
-    fn write(&self, lines: &str) {
+    fn write(&self, lines: &str, durability: Durability) -> Result<(), Unwritten> {
         let mut sink = lock(&self.sink);
-        let written = sink.write(lines);
-        self.lost.store(sink.lost, Relaxed);
-        match (self.failing.swap(written.is_err(), Relaxed), written) {
-            (false, Err(error)) => tracing::error!(%error, "cannot write the audit log"),
-            (true, Ok(())) => tracing::info!("the audit log is written again"),
-            _ => {}
+        if !self.queue(&mut sink, lines) || self.is_failing() {
+            return self.fail();
         }
+        let Ok(output) = sink.drain() else {
+            return self.fail();
+        };
+        // Other lines need not wait for the disk.
+        drop(sink);
+        match durability {
+            Durability::Disk if output.sync().is_err() => self.fail(),
+            _ => Ok(()),
+        }
+    }
+
+    /// False if there was no room for them.
+    fn queue(&self, sink: &mut Sink, lines: &str) -> bool {
+        let queued = sink.queue(lines);
+        if !queued {
+            self.lost.fetch_add(lines.lines().count() as u64, Relaxed);
+        }
+        queued
+    }
+
+    fn fail(&self) -> Result<(), Unwritten> {
+        self.failing.store(true, Relaxed);
+        Err(Unwritten)
     }
 
     pub(crate) fn metrics(&self) -> Vec<Metric> {
@@ -235,11 +253,4 @@ impl Audit {
             ),
         ]
     }
-}
-
-/// In the form that the server's own log has.
-fn timestamp() -> String {
-    let mut text = String::new();
-    SystemTime.format_time(&mut Writer::new(&mut text)).ok();
-    text
 }
