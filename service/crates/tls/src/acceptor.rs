@@ -16,8 +16,12 @@ use tokio::{
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use crate::{
-    Expiry, TLS13, TlsError, certificate::identity, files, has_aes_instructions, lapse::lapse,
+    Expiry, TLS13, TlsError,
+    certificate::identity,
+    files, has_aes_instructions,
+    lapse::lapse,
     provider,
+    shown::{Shown, Witness, witnessed},
 };
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
@@ -63,6 +67,8 @@ pub struct Rejection {
     pub reason: &'static str,
     /// The cause, for people.
     pub detail: String,
+    /// The certificate that the peer showed, if it came that far.
+    pub shown: Option<Shown>,
 }
 
 impl From<&Error> for Rejection {
@@ -91,7 +97,20 @@ impl From<&Error> for Rejection {
             Error::InvalidMessage(_) => ("HANDSHAKE_FAILED", "the client speaks no TLS".into()),
             error => ("HANDSHAKE_FAILED", error.to_string()),
         };
-        Self { reason, detail }
+        Self {
+            reason,
+            detail,
+            shown: None,
+        }
+    }
+}
+
+impl Rejection {
+    fn of(error: &Error, certificate: Option<&CertificateDer<'_>>) -> Self {
+        Self {
+            shown: certificate.map(Shown::of),
+            ..error.into()
+        }
     }
 }
 
@@ -117,7 +136,7 @@ impl Loaded {
         let mut config = ServerConfig::builder_with_provider(provider)
             .with_protocol_versions(&[&version::TLS13])
             .expect(TLS13)
-            .with_client_cert_verifier(Arc::clone(&verifier))
+            .with_client_cert_verifier(Arc::new(Witness(Arc::clone(&verifier))))
             .with_cert_resolver(own);
         // A resumed session would skip the check of its certificate.
         config.session_storage = Arc::new(NoServerSessionStorage {});
@@ -173,19 +192,21 @@ impl Acceptor {
         let mut loaded = self.loaded.subscribe();
         let config = Arc::clone(&loaded.borrow_and_update().configs[protocol as usize]);
         let handshake = TlsAcceptor::from(config).accept(socket).into_fallible();
-        let stream = match timeout(HANDSHAKE_TIME, handshake).await {
+        let (ended, shown) = witnessed(timeout(HANDSHAKE_TIME, handshake)).await;
+        let stream = match ended {
             Ok(Ok(stream)) => stream,
             Ok(Err((error, socket))) => {
                 timeout(LINGER, linger(socket)).await.ok();
                 let cause = error
                     .get_ref()
                     .and_then(|cause| cause.downcast_ref::<Error>());
-                return Err(cause.map(Rejection::from));
+                return Err(cause.map(|cause| Rejection::of(cause, shown.as_ref())));
             }
             Err(_) => {
                 return Err(Some(Rejection {
                     reason: "HANDSHAKE_FAILED",
                     detail: format!("the handshake took over {HANDSHAKE_TIME:?}"),
+                    shown: shown.as_ref().map(Shown::of),
                 }));
             }
         };
@@ -225,6 +246,6 @@ impl Session {
         let lapsed = lapse(&self.chain, &mut self.loaded, |loaded, own, others, now| {
             (loaded.verifier.verify_client_cert(own, others, now)).map(drop)
         });
-        Rejection::from(&lapsed.await)
+        Rejection::of(&lapsed.await, self.chain.first())
     }
 }

@@ -1,4 +1,4 @@
-//! The two things read from a certificate: whom it names, and until when.
+//! What is read from a certificate: whom it names, its serial number, and until when it holds.
 
 use std::{
     fmt,
@@ -61,4 +61,16 @@ pub(crate) fn identity(certificate: &CertificateDer<'_>) -> Option<String> {
         let name = certificate.valid_dns_names().next()?;
         Some(format!("dns:{}", name.to_ascii_lowercase()))
     })
+}
+
+/// The serial number in lower-case hex: the first integer in the certificate's first field.
+pub(crate) fn serial(certificate: &CertificateDer<'_>) -> Option<String> {
+    let signed = fields(AnyRef::from_der(certificate).ok()?).next()?;
+    let number = fields(signed).find(|field| field.tag() == Tag::Integer)?;
+    let bytes = match number.value() {
+        // DER's mark of a positive number, which OpenSSL does not print either.
+        [0, rest @ ..] if !rest.is_empty() => rest,
+        all => all,
+    };
+    Some(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
 }

@@ -6,6 +6,7 @@ mod connector;
 mod files;
 mod lapse;
 pub mod pki;
+mod shown;
 mod watch;
 
 use std::{error::Error, fmt, path::Path, sync::Arc};
@@ -19,6 +20,7 @@ use rustls::crypto::{
     CryptoProvider,
     aws_lc_rs::{self, kx_group},
 };
+pub use shown::Shown;
 pub use watch::FileWatch;
 
 const TLS13: &str = "the provider has TLS 1.3's cipher suites";

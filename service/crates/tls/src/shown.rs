@@ -1,0 +1,85 @@
+//! The certificate that a client showed in a handshake that failed. rustls does not keep it, and
+//! an error that carried it would change the alert that the client is sent.
+
+use std::{cell::Cell, sync::Arc};
+
+use rustls::{
+    DigitallySignedStruct, DistinguishedName, Error, SignatureScheme,
+    client::danger::HandshakeSignatureValid,
+    pki_types::{CertificateDer, UnixTime},
+    server::danger::{ClientCertVerified, ClientCertVerifier},
+};
+
+use crate::certificate::{identity, serial};
+
+tokio::task_local! {
+    static SEEN: Cell<Option<CertificateDer<'static>>>;
+}
+
+/// What a certificate says of itself. Unless its handshake succeeded, none of it is proven.
+#[derive(Debug)]
+pub struct Shown {
+    /// As [`Session::identity`](crate::Session::identity) would be.
+    pub identity: Option<String>,
+    /// Its serial number, in lower-case hex.
+    pub serial: String,
+}
+
+impl Shown {
+    pub(crate) fn of(certificate: &CertificateDer<'_>) -> Self {
+        Self {
+            identity: identity(certificate),
+            serial: serial(certificate).unwrap_or_default(),
+        }
+    }
+}
+
+/// Runs a handshake whose verifier is a [`Witness`], and also gives the client's certificate.
+pub(crate) async fn witnessed<T>(
+    handshake: impl Future<Output = T>,
+) -> (T, Option<CertificateDer<'static>>) {
+    let both = async { (handshake.await, SEEN.with(Cell::take)) };
+    SEEN.scope(Cell::new(None), both).await
+}
+
+/// Leaves every decision to the verifier in it.
+#[derive(Debug)]
+pub(crate) struct Witness(pub(crate) Arc<dyn ClientCertVerifier>);
+
+impl ClientCertVerifier for Witness {
+    fn verify_client_cert(
+        &self,
+        own: &CertificateDer<'_>,
+        others: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<ClientCertVerified, Error> {
+        (SEEN.try_with(|seen| seen.set(Some(own.clone().into_owned())))).ok();
+        self.0.verify_client_cert(own, others, now)
+    }
+
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        self.0.root_hint_subjects()
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        (self.0).verify_tls12_signature(message, certificate, signature)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        (self.0).verify_tls13_signature(message, certificate, signature)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_verify_schemes()
+    }
+}
