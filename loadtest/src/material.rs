@@ -144,6 +144,7 @@ impl Case {
                     ciphertext,
                     key,
                     key_version: stored.version,
+                    key_fingerprint: String::new(),
                 };
                 (request.encode_to_vec(), Expected::Secret(secret))
             }
@@ -178,6 +179,7 @@ impl Case {
                     ciphertext,
                     key,
                     key_version: 0,
+                    key_fingerprint: String::new(),
                 };
                 (request.encode_to_vec(), Expected::Secret(secret))
             }

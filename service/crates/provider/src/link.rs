@@ -238,6 +238,7 @@ async fn send(
                     private_key.expose().into(),
                 )),
                 key_version: 0,
+                key_fingerprint: String::new(),
             };
             let reply = client
                 .decapsulate(within(left, request))

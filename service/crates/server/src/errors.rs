@@ -55,9 +55,11 @@ reasons! {
     KeyNotExportable = "KEY_NOT_EXPORTABLE", FailedPrecondition;
     KeyPublicOnly = "KEY_PUBLIC_ONLY", FailedPrecondition;
     KeyPlacement = "KEY_PLACEMENT", FailedPrecondition;
+    FingerprintMismatch = "FINGERPRINT_MISMATCH", FailedPrecondition;
     NoKeyStore = "NO_KEY_STORE", FailedPrecondition;
     WrongMasterKey = "WRONG_MASTER_KEY", FailedPrecondition;
     StoreTooNew = "STORE_TOO_NEW", FailedPrecondition;
+    StoreRolledBack = "STORE_ROLLED_BACK", FailedPrecondition;
     StoreDamaged = "STORE_DAMAGED", DataLoss;
     StoreFull = "STORE_FULL", ResourceExhausted;
     StoreBusy = "STORE_BUSY", ResourceExhausted;
@@ -115,7 +117,13 @@ impl ApiError {
     /// How the metrics count an operation that ends so, before it reaches the pool.
     pub(crate) fn refused(&self) -> Refused {
         match (self.reason, REASONS[self.reason as usize].1) {
-            (Reason::WrongMasterKey | Reason::StoreTooNew | Reason::StoreFull, _)
+            (
+                Reason::WrongMasterKey
+                | Reason::StoreTooNew
+                | Reason::StoreRolledBack
+                | Reason::StoreFull,
+                _,
+            )
             | (_, Code::Unavailable) => Refused::Unavailable,
             (_, Code::ResourceExhausted) => Refused::QueueFull,
             (_, Code::Internal | Code::DataLoss) => Refused::Internal,
@@ -148,6 +156,14 @@ impl ApiError {
 
     pub(crate) fn misplaced(problem: &str) -> Self {
         Self::in_field(Reason::KeyPlacement, "placement", problem)
+    }
+
+    pub(crate) fn other_key(version: u32) -> Self {
+        let problem = format!(
+            "version {version} of this key has another fingerprint, so it would give a wrong \
+             secret; check the name and the version, and whether the store has lost keys"
+        );
+        Self::in_field(Reason::FingerprintMismatch, "key_fingerprint", &problem)
     }
 
     pub(crate) fn failed_pair_test() -> Self {
@@ -288,6 +304,7 @@ impl From<KeyError> for ApiError {
                 ErrorKind::Full => Reason::StoreFull,
                 ErrorKind::Damaged => Reason::StoreDamaged,
                 ErrorKind::MasterKey => Reason::WrongMasterKey,
+                ErrorKind::RolledBack => Reason::StoreRolledBack,
                 ErrorKind::Schema => Reason::StoreTooNew,
             },
         };

@@ -26,7 +26,7 @@ fn time(millis: i64) -> Option<Timestamp> {
     })
 }
 
-fn hex(fingerprint: &Fingerprint) -> String {
+pub(crate) fn hex(fingerprint: &Fingerprint) -> String {
     base16ct::lower::encode_string(fingerprint)
 }
 
@@ -36,6 +36,7 @@ pub(crate) fn key(row: KeyRow) -> v1::Key {
         algorithm: row.traits.algorithm,
         state: state(row.life.state),
         latest_version: row.latest_version,
+        next_version: row.next_version,
         exportable: row.traits.exportable,
         hardware: i32::from(match row.traits.hardware {
             HardwareUse::Never => v1::HardwareUse::Never,

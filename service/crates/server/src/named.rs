@@ -6,7 +6,7 @@ use kempool_algorithms::{Offer, find};
 use kempool_keys::{KeyError, Keys, Lookup, UsableKey};
 use kempool_pool::Placement;
 use kempool_proto::v1::{self, decapsulate_request, encapsulate_request, operation::Request};
-use kempool_store::HardwareUse;
+use kempool_store::{Fingerprint, HardwareUse};
 
 use crate::errors::ApiError;
 
@@ -63,6 +63,26 @@ pub(crate) fn checked(
     }
     offer.check(key.algorithm)?;
     Ok(key)
+}
+
+/// Refuses a key that is not the one whose fingerprint the request gives, if it gives one.
+pub(crate) fn check_fingerprint(key: &UsableKey, given: &str) -> Result<(), ApiError> {
+    if given.is_empty() {
+        return Ok(());
+    }
+    let mut expected = Fingerprint::default();
+    // The text is not repeated, since a shared secret in hex is easily put here by mistake.
+    if given.len() != 2 * expected.len() || base16ct::mixed::decode(given, &mut expected).is_err() {
+        let problem = match given.chars().count() {
+            64 => "expected 64 hex digits, got other characters".into(),
+            count => format!("expected 64 hex digits, got {count} characters"),
+        };
+        return Err(ApiError::invalid("key_fingerprint", &problem));
+    }
+    match expected == key.fingerprint {
+        true => Ok(()),
+        false => Err(ApiError::other_key(key.version)),
+    }
 }
 
 /// Where a stored private key may go, given where the caller wants it.

@@ -26,19 +26,19 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from google.rpc import status_pb2 as google_dot_rpc_dot_status__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14kempool/v1/kem.proto\x12\nkempool.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17google/rpc/status.proto\"}\n\tExecution\x12$\n\x07\x62\x61\x63kend\x18\x01 \x01(\x0e\x32\x13.kempool.v1.Backend\x12\r\n\x05\x62oard\x18\x02 \x01(\t\x12\x12\n\nbatch_size\x18\x03 \x01(\r\x12\x0e\n\x06\x63ycles\x18\x04 \x01(\x04\x12\x17\n\x0f\x66\x61llback_reason\x18\x05 \x01(\t\"\x17\n\x15ListAlgorithmsRequest\"C\n\x16ListAlgorithmsResponse\x12)\n\nalgorithms\x18\x01 \x03(\x0b\x32\x15.kempool.v1.Algorithm\"\xcc\x02\n\tAlgorithm\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03oid\x18\x02 \x01(\t\x12\x17\n\x0fpublic_key_size\x18\x03 \x01(\r\x12\x18\n\x10private_key_size\x18\x04 \x01(\r\x12!\n\x19\x65xpanded_private_key_size\x18\x05 \x01(\r\x12\x17\n\x0f\x63iphertext_size\x18\x06 \x01(\r\x12\x1a\n\x12shared_secret_size\x18\x07 \x01(\r\x12\x11\n\tseed_size\x18\x08 \x01(\r\x12&\n\x08standing\x18\t \x01(\x0e\x32\x14.kempool.v1.Standing\x12\x0c\n\x04note\x18\n \x01(\t\x12\x0e\n\x06\x66\x61mily\x18\x0b \x01(\t\x12\x1b\n\x13hardware_operations\x18\x0c \x03(\t\x12\x0f\n\x07library\x18\r \x01(\t\x12\x12\n\nsingle_use\x18\x0e \x01(\x08\"h\n\rKeygenRequest\x12\x11\n\talgorithm\x18\x01 \x01(\t\x12(\n\tplacement\x18\x02 \x01(\x0e\x32\x15.kempool.v1.Placement\x12\x11\n\x04seed\x18\x03 \x01(\x0cH\x00\x88\x01\x01\x42\x07\n\x05_seed\"c\n\x0eKeygenResponse\x12\x12\n\npublic_key\x18\x01 \x01(\x0c\x12\x13\n\x0bprivate_key\x18\x02 \x01(\x0c\x12(\n\texecution\x18\x03 \x01(\x0b\x32\x15.kempool.v1.Execution\"\x82\x01\n\x12\x45ncapsulateRequest\x12\x11\n\talgorithm\x18\x01 \x01(\t\x12(\n\tplacement\x18\x02 \x01(\x0e\x32\x15.kempool.v1.Placement\x12\x14\n\npublic_key\x18\x03 \x01(\x0cH\x00\x12\x12\n\x08key_name\x18\x04 \x01(\tH\x00\x42\x05\n\x03key\"\x7f\n\x13\x45ncapsulateResponse\x12\x12\n\nciphertext\x18\x01 \x01(\x0c\x12\x15\n\rshared_secret\x18\x02 \x01(\x0c\x12\x13\n\x0bkey_version\x18\x03 \x01(\r\x12(\n\texecution\x18\x04 \x01(\x0b\x32\x15.kempool.v1.Execution\"\xac\x01\n\x12\x44\x65\x63\x61psulateRequest\x12\x11\n\talgorithm\x18\x01 \x01(\t\x12(\n\tplacement\x18\x02 \x01(\x0e\x32\x15.kempool.v1.Placement\x12\x12\n\nciphertext\x18\x03 \x01(\x0c\x12\x15\n\x0bprivate_key\x18\x04 \x01(\x0cH\x00\x12\x12\n\x08key_name\x18\x05 \x01(\tH\x00\x12\x13\n\x0bkey_version\x18\x06 \x01(\rB\x05\n\x03key\"V\n\x13\x44\x65\x63\x61psulateResponse\x12\x15\n\rshared_secret\x18\x01 \x01(\x0c\x12(\n\texecution\x18\x02 \x01(\x0b\x32\x15.kempool.v1.Execution\"\xe9\x01\n\tOperation\x12\n\n\x02id\x18\x01 \x01(\x04\x12+\n\x06keygen\x18\x02 \x01(\x0b\x32\x19.kempool.v1.KeygenRequestH\x00\x12\x35\n\x0b\x65ncapsulate\x18\x03 \x01(\x0b\x32\x1e.kempool.v1.EncapsulateRequestH\x00\x12\x35\n\x0b\x64\x65\x63\x61psulate\x18\x04 \x01(\x0b\x32\x1e.kempool.v1.DecapsulateRequestH\x00\x12*\n\x07timeout\x18\x05 \x01(\x0b\x32\x19.google.protobuf.DurationB\t\n\x07request\"\xeb\x01\n\x0fOperationResult\x12\n\n\x02id\x18\x01 \x01(\x04\x12,\n\x06keygen\x18\x02 \x01(\x0b\x32\x1a.kempool.v1.KeygenResponseH\x00\x12\x36\n\x0b\x65ncapsulate\x18\x03 \x01(\x0b\x32\x1f.kempool.v1.EncapsulateResponseH\x00\x12\x36\n\x0b\x64\x65\x63\x61psulate\x18\x04 \x01(\x0b\x32\x1f.kempool.v1.DecapsulateResponseH\x00\x12#\n\x05\x65rror\x18\x05 \x01(\x0b\x32\x12.google.rpc.StatusH\x00\x42\t\n\x07outcome\"9\n\x0c\x42\x61tchRequest\x12)\n\noperations\x18\x01 \x03(\x0b\x32\x15.kempool.v1.Operation\"=\n\rBatchResponse\x12,\n\x07results\x18\x01 \x03(\x0b\x32\x1b.kempool.v1.OperationResult*V\n\tPlacement\x12\x19\n\x15PLACEMENT_UNSPECIFIED\x10\x00\x12\x16\n\x12PLACEMENT_HARDWARE\x10\x01\x12\x16\n\x12PLACEMENT_SOFTWARE\x10\x02*a\n\x07\x42\x61\x63kend\x12\x17\n\x13\x42\x41\x43KEND_UNSPECIFIED\x10\x00\x12\x14\n\x10\x42\x41\x43KEND_SOFTWARE\x10\x01\x12\x10\n\x0c\x42\x41\x43KEND_FPGA\x10\x02\x12\x15\n\x11\x42\x41\x43KEND_SIMULATOR\x10\x03*l\n\x08Standing\x12\x18\n\x14STANDING_UNSPECIFIED\x10\x00\x12\x15\n\x11STANDING_STANDARD\x10\x01\x12\x18\n\x14STANDING_UNDER_STUDY\x10\x02\x12\x15\n\x11STANDING_RESEARCH\x10\x03\x32\xc6\x03\n\nKemService\x12W\n\x0eListAlgorithms\x12!.kempool.v1.ListAlgorithmsRequest\x1a\".kempool.v1.ListAlgorithmsResponse\x12?\n\x06Keygen\x12\x19.kempool.v1.KeygenRequest\x1a\x1a.kempool.v1.KeygenResponse\x12N\n\x0b\x45ncapsulate\x12\x1e.kempool.v1.EncapsulateRequest\x1a\x1f.kempool.v1.EncapsulateResponse\x12N\n\x0b\x44\x65\x63\x61psulate\x12\x1e.kempool.v1.DecapsulateRequest\x1a\x1f.kempool.v1.DecapsulateResponse\x12<\n\x05\x42\x61tch\x12\x18.kempool.v1.BatchRequest\x1a\x19.kempool.v1.BatchResponse\x12@\n\x06Stream\x12\x15.kempool.v1.Operation\x1a\x1b.kempool.v1.OperationResult(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14kempool/v1/kem.proto\x12\nkempool.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17google/rpc/status.proto\"}\n\tExecution\x12$\n\x07\x62\x61\x63kend\x18\x01 \x01(\x0e\x32\x13.kempool.v1.Backend\x12\r\n\x05\x62oard\x18\x02 \x01(\t\x12\x12\n\nbatch_size\x18\x03 \x01(\r\x12\x0e\n\x06\x63ycles\x18\x04 \x01(\x04\x12\x17\n\x0f\x66\x61llback_reason\x18\x05 \x01(\t\"\x17\n\x15ListAlgorithmsRequest\"C\n\x16ListAlgorithmsResponse\x12)\n\nalgorithms\x18\x01 \x03(\x0b\x32\x15.kempool.v1.Algorithm\"\xcc\x02\n\tAlgorithm\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03oid\x18\x02 \x01(\t\x12\x17\n\x0fpublic_key_size\x18\x03 \x01(\r\x12\x18\n\x10private_key_size\x18\x04 \x01(\r\x12!\n\x19\x65xpanded_private_key_size\x18\x05 \x01(\r\x12\x17\n\x0f\x63iphertext_size\x18\x06 \x01(\r\x12\x1a\n\x12shared_secret_size\x18\x07 \x01(\r\x12\x11\n\tseed_size\x18\x08 \x01(\r\x12&\n\x08standing\x18\t \x01(\x0e\x32\x14.kempool.v1.Standing\x12\x0c\n\x04note\x18\n \x01(\t\x12\x0e\n\x06\x66\x61mily\x18\x0b \x01(\t\x12\x1b\n\x13hardware_operations\x18\x0c \x03(\t\x12\x0f\n\x07library\x18\r \x01(\t\x12\x12\n\nsingle_use\x18\x0e \x01(\x08\"h\n\rKeygenRequest\x12\x11\n\talgorithm\x18\x01 \x01(\t\x12(\n\tplacement\x18\x02 \x01(\x0e\x32\x15.kempool.v1.Placement\x12\x11\n\x04seed\x18\x03 \x01(\x0cH\x00\x88\x01\x01\x42\x07\n\x05_seed\"c\n\x0eKeygenResponse\x12\x12\n\npublic_key\x18\x01 \x01(\x0c\x12\x13\n\x0bprivate_key\x18\x02 \x01(\x0c\x12(\n\texecution\x18\x03 \x01(\x0b\x32\x15.kempool.v1.Execution\"\x82\x01\n\x12\x45ncapsulateRequest\x12\x11\n\talgorithm\x18\x01 \x01(\t\x12(\n\tplacement\x18\x02 \x01(\x0e\x32\x15.kempool.v1.Placement\x12\x14\n\npublic_key\x18\x03 \x01(\x0cH\x00\x12\x12\n\x08key_name\x18\x04 \x01(\tH\x00\x42\x05\n\x03key\"\x98\x01\n\x13\x45ncapsulateResponse\x12\x12\n\nciphertext\x18\x01 \x01(\x0c\x12\x15\n\rshared_secret\x18\x02 \x01(\x0c\x12\x13\n\x0bkey_version\x18\x03 \x01(\r\x12(\n\texecution\x18\x04 \x01(\x0b\x32\x15.kempool.v1.Execution\x12\x17\n\x0fkey_fingerprint\x18\x05 \x01(\t\"\xc5\x01\n\x12\x44\x65\x63\x61psulateRequest\x12\x11\n\talgorithm\x18\x01 \x01(\t\x12(\n\tplacement\x18\x02 \x01(\x0e\x32\x15.kempool.v1.Placement\x12\x12\n\nciphertext\x18\x03 \x01(\x0c\x12\x15\n\x0bprivate_key\x18\x04 \x01(\x0cH\x00\x12\x12\n\x08key_name\x18\x05 \x01(\tH\x00\x12\x13\n\x0bkey_version\x18\x06 \x01(\r\x12\x17\n\x0fkey_fingerprint\x18\x07 \x01(\tB\x05\n\x03key\"V\n\x13\x44\x65\x63\x61psulateResponse\x12\x15\n\rshared_secret\x18\x01 \x01(\x0c\x12(\n\texecution\x18\x02 \x01(\x0b\x32\x15.kempool.v1.Execution\"\xe9\x01\n\tOperation\x12\n\n\x02id\x18\x01 \x01(\x04\x12+\n\x06keygen\x18\x02 \x01(\x0b\x32\x19.kempool.v1.KeygenRequestH\x00\x12\x35\n\x0b\x65ncapsulate\x18\x03 \x01(\x0b\x32\x1e.kempool.v1.EncapsulateRequestH\x00\x12\x35\n\x0b\x64\x65\x63\x61psulate\x18\x04 \x01(\x0b\x32\x1e.kempool.v1.DecapsulateRequestH\x00\x12*\n\x07timeout\x18\x05 \x01(\x0b\x32\x19.google.protobuf.DurationB\t\n\x07request\"\xeb\x01\n\x0fOperationResult\x12\n\n\x02id\x18\x01 \x01(\x04\x12,\n\x06keygen\x18\x02 \x01(\x0b\x32\x1a.kempool.v1.KeygenResponseH\x00\x12\x36\n\x0b\x65ncapsulate\x18\x03 \x01(\x0b\x32\x1f.kempool.v1.EncapsulateResponseH\x00\x12\x36\n\x0b\x64\x65\x63\x61psulate\x18\x04 \x01(\x0b\x32\x1f.kempool.v1.DecapsulateResponseH\x00\x12#\n\x05\x65rror\x18\x05 \x01(\x0b\x32\x12.google.rpc.StatusH\x00\x42\t\n\x07outcome\"9\n\x0c\x42\x61tchRequest\x12)\n\noperations\x18\x01 \x03(\x0b\x32\x15.kempool.v1.Operation\"=\n\rBatchResponse\x12,\n\x07results\x18\x01 \x03(\x0b\x32\x1b.kempool.v1.OperationResult*V\n\tPlacement\x12\x19\n\x15PLACEMENT_UNSPECIFIED\x10\x00\x12\x16\n\x12PLACEMENT_HARDWARE\x10\x01\x12\x16\n\x12PLACEMENT_SOFTWARE\x10\x02*a\n\x07\x42\x61\x63kend\x12\x17\n\x13\x42\x41\x43KEND_UNSPECIFIED\x10\x00\x12\x14\n\x10\x42\x41\x43KEND_SOFTWARE\x10\x01\x12\x10\n\x0c\x42\x41\x43KEND_FPGA\x10\x02\x12\x15\n\x11\x42\x41\x43KEND_SIMULATOR\x10\x03*l\n\x08Standing\x12\x18\n\x14STANDING_UNSPECIFIED\x10\x00\x12\x15\n\x11STANDING_STANDARD\x10\x01\x12\x18\n\x14STANDING_UNDER_STUDY\x10\x02\x12\x15\n\x11STANDING_RESEARCH\x10\x03\x32\xc6\x03\n\nKemService\x12W\n\x0eListAlgorithms\x12!.kempool.v1.ListAlgorithmsRequest\x1a\".kempool.v1.ListAlgorithmsResponse\x12?\n\x06Keygen\x12\x19.kempool.v1.KeygenRequest\x1a\x1a.kempool.v1.KeygenResponse\x12N\n\x0b\x45ncapsulate\x12\x1e.kempool.v1.EncapsulateRequest\x1a\x1f.kempool.v1.EncapsulateResponse\x12N\n\x0b\x44\x65\x63\x61psulate\x12\x1e.kempool.v1.DecapsulateRequest\x1a\x1f.kempool.v1.DecapsulateResponse\x12<\n\x05\x42\x61tch\x12\x18.kempool.v1.BatchRequest\x1a\x19.kempool.v1.BatchResponse\x12@\n\x06Stream\x12\x15.kempool.v1.Operation\x1a\x1b.kempool.v1.OperationResult(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'kempool.v1.kem_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_PLACEMENT']._serialized_start=1977
-  _globals['_PLACEMENT']._serialized_end=2063
-  _globals['_BACKEND']._serialized_start=2065
-  _globals['_BACKEND']._serialized_end=2162
-  _globals['_STANDING']._serialized_start=2164
-  _globals['_STANDING']._serialized_end=2272
+  _globals['_PLACEMENT']._serialized_start=2028
+  _globals['_PLACEMENT']._serialized_end=2114
+  _globals['_BACKEND']._serialized_start=2116
+  _globals['_BACKEND']._serialized_end=2213
+  _globals['_STANDING']._serialized_start=2215
+  _globals['_STANDING']._serialized_end=2323
   _globals['_EXECUTION']._serialized_start=93
   _globals['_EXECUTION']._serialized_end=218
   _globals['_LISTALGORITHMSREQUEST']._serialized_start=220
@@ -53,20 +53,20 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_KEYGENRESPONSE']._serialized_end=854
   _globals['_ENCAPSULATEREQUEST']._serialized_start=857
   _globals['_ENCAPSULATEREQUEST']._serialized_end=987
-  _globals['_ENCAPSULATERESPONSE']._serialized_start=989
-  _globals['_ENCAPSULATERESPONSE']._serialized_end=1116
-  _globals['_DECAPSULATEREQUEST']._serialized_start=1119
-  _globals['_DECAPSULATEREQUEST']._serialized_end=1291
-  _globals['_DECAPSULATERESPONSE']._serialized_start=1293
-  _globals['_DECAPSULATERESPONSE']._serialized_end=1379
-  _globals['_OPERATION']._serialized_start=1382
-  _globals['_OPERATION']._serialized_end=1615
-  _globals['_OPERATIONRESULT']._serialized_start=1618
-  _globals['_OPERATIONRESULT']._serialized_end=1853
-  _globals['_BATCHREQUEST']._serialized_start=1855
-  _globals['_BATCHREQUEST']._serialized_end=1912
-  _globals['_BATCHRESPONSE']._serialized_start=1914
-  _globals['_BATCHRESPONSE']._serialized_end=1975
-  _globals['_KEMSERVICE']._serialized_start=2275
-  _globals['_KEMSERVICE']._serialized_end=2729
+  _globals['_ENCAPSULATERESPONSE']._serialized_start=990
+  _globals['_ENCAPSULATERESPONSE']._serialized_end=1142
+  _globals['_DECAPSULATEREQUEST']._serialized_start=1145
+  _globals['_DECAPSULATEREQUEST']._serialized_end=1342
+  _globals['_DECAPSULATERESPONSE']._serialized_start=1344
+  _globals['_DECAPSULATERESPONSE']._serialized_end=1430
+  _globals['_OPERATION']._serialized_start=1433
+  _globals['_OPERATION']._serialized_end=1666
+  _globals['_OPERATIONRESULT']._serialized_start=1669
+  _globals['_OPERATIONRESULT']._serialized_end=1904
+  _globals['_BATCHREQUEST']._serialized_start=1906
+  _globals['_BATCHREQUEST']._serialized_end=1963
+  _globals['_BATCHRESPONSE']._serialized_start=1965
+  _globals['_BATCHRESPONSE']._serialized_end=2026
+  _globals['_KEMSERVICE']._serialized_start=2326
+  _globals['_KEMSERVICE']._serialized_end=2780
 # @@protoc_insertion_point(module_scope)

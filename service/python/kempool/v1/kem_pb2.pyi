@@ -339,10 +339,15 @@ class EncapsulateResponse(_message.Message):
     SHARED_SECRET_FIELD_NUMBER: _builtins.int
     KEY_VERSION_FIELD_NUMBER: _builtins.int
     EXECUTION_FIELD_NUMBER: _builtins.int
+    KEY_FINGERPRINT_FIELD_NUMBER: _builtins.int
     ciphertext: _builtins.bytes
     shared_secret: _builtins.bytes
     key_version: _builtins.int
     """The stored key's version, from 1; zero for a key sent with the request."""
+    key_fingerprint: _builtins.str
+    """That version's fingerprint: SHA-256 of the raw public key, in lower-case hex. Keep it with the
+    ciphertext, for DecapsulateRequest. Empty for a key sent with the request.
+    """
     @_builtins.property
     def execution(self) -> Global___Execution: ...
     def __init__(
@@ -352,10 +357,11 @@ class EncapsulateResponse(_message.Message):
         shared_secret: _builtins.bytes = ...,
         key_version: _builtins.int = ...,
         execution: Global___Execution | None = ...,
+        key_fingerprint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["execution", b"execution"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ciphertext", b"ciphertext", "execution", b"execution", "key_version", b"key_version", "shared_secret", b"shared_secret"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ciphertext", b"ciphertext", "execution", b"execution", "key_fingerprint", b"key_fingerprint", "key_version", b"key_version", "shared_secret", b"shared_secret"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -371,6 +377,7 @@ class DecapsulateRequest(_message.Message):
     PRIVATE_KEY_FIELD_NUMBER: _builtins.int
     KEY_NAME_FIELD_NUMBER: _builtins.int
     KEY_VERSION_FIELD_NUMBER: _builtins.int
+    KEY_FINGERPRINT_FIELD_NUMBER: _builtins.int
     algorithm: _builtins.str
     placement: Global___Placement.ValueType
     ciphertext: _builtins.bytes
@@ -379,6 +386,10 @@ class DecapsulateRequest(_message.Message):
     key_name: _builtins.str
     """A stored key; needs key_version."""
     key_version: _builtins.int
+    key_fingerprint: _builtins.str
+    """Optional, and only with key_name: the fingerprint that encapsulation gave, in any letter case.
+    If the version has another, the call fails with FINGERPRINT_MISMATCH and gives no secret.
+    """
     def __init__(
         self,
         *,
@@ -388,10 +399,11 @@ class DecapsulateRequest(_message.Message):
         private_key: _builtins.bytes = ...,
         key_name: _builtins.str = ...,
         key_version: _builtins.int = ...,
+        key_fingerprint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "key_name", b"key_name", "private_key", b"private_key"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["algorithm", b"algorithm", "ciphertext", b"ciphertext", "key", b"key", "key_name", b"key_name", "key_version", b"key_version", "placement", b"placement", "private_key", b"private_key"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["algorithm", b"algorithm", "ciphertext", b"ciphertext", "key", b"key", "key_fingerprint", b"key_fingerprint", "key_name", b"key_name", "key_version", b"key_version", "placement", b"placement", "private_key", b"private_key"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_key: _TypeAlias = _typing.Literal["private_key", "key_name"]  # noqa: Y015
     _WhichOneofArgType_key: _TypeAlias = _typing.Literal["key", b"key"]  # noqa: Y015

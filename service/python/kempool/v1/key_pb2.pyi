@@ -89,6 +89,7 @@ class Key(_message.Message):
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     DESTROY_TIME_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
+    NEXT_VERSION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     algorithm: _builtins.str
     state: Global___KeyState.ValueType
@@ -100,6 +101,10 @@ class Key(_message.Message):
     """The store has no private key, so the key only encapsulates."""
     fingerprint: _builtins.str
     """The latest version's."""
+    next_version: _builtins.int
+    """The number that its next version will get. It is more than latest_version + 1 once numbers
+    have been skipped, as they are after a restore, which may have lost versions.
+    """
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -119,10 +124,11 @@ class Key(_message.Message):
         create_time: _timestamp_pb2.Timestamp | None = ...,
         destroy_time: _timestamp_pb2.Timestamp | None = ...,
         fingerprint: _builtins.str = ...,
+        next_version: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "destroy_time", b"destroy_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["algorithm", b"algorithm", "create_time", b"create_time", "destroy_time", b"destroy_time", "exportable", b"exportable", "fingerprint", b"fingerprint", "hardware", b"hardware", "latest_version", b"latest_version", "name", b"name", "public_only", b"public_only", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["algorithm", b"algorithm", "create_time", b"create_time", "destroy_time", b"destroy_time", "exportable", b"exportable", "fingerprint", b"fingerprint", "hardware", b"hardware", "latest_version", b"latest_version", "name", b"name", "next_version", b"next_version", "public_only", b"public_only", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
