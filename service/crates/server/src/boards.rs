@@ -1,8 +1,10 @@
 use std::sync::Arc;
 
+use kempool_access::Right;
 use kempool_algorithms::ALGORITHMS;
 use kempool_pool::{BoardState, BoardView, Failure, MAX_NAME_BYTES, Order, OrderError, Pool};
 use kempool_proto::v1::{self, pool_service_server::PoolService};
+use tokio::task::spawn_blocking;
 use tonic::{Request, Response, Status};
 
 use crate::{errors::ApiError, replies, router::Terms};
@@ -27,6 +29,11 @@ impl Boards {
             Order::Pin(family) if family.is_empty() => "unpin",
             Order::Pin(_) => "pin",
         };
+        // Draining is what one does in an emergency, so a failing log does not stop it.
+        let needs_log = !matches!(order, Order::Drain);
+        if needs_log {
+            terms.principal.check_log(Right::BoardManage)?;
+        }
         // The order may take effect though its caller leaves, and must be on record even then.
         let (pool, board_name) = (Arc::clone(&self.0), name.to_owned());
         let errand = tokio::spawn(async move {
@@ -36,13 +43,17 @@ impl Boards {
                 Err(OrderError::Unreachable(_)) => Some("unconfirmed"),
                 Err(_) => None,
             };
-            if let Some(outcome) = outcome {
-                terms.principal.record_board(action, &board_name, outcome);
-            }
-            result
+            let recorded = spawn_blocking(move || match outcome {
+                Some(outcome) => terms.principal.record_board(action, &board_name, outcome),
+                None => Ok(()),
+            });
+            recorded.await.map(|recorded| (result, recorded))
         });
-        let result = errand.await.map_err(|_| Failure::Internal)?;
+        let (result, recorded) = errand.await.flatten().map_err(|_| Failure::Internal)?;
         let view = result.map_err(|error| ApiError::order_failed(name, error))?;
+        if needs_log {
+            recorded?;
+        }
         Ok(Some(board(view)))
     }
 }

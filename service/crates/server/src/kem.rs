@@ -14,6 +14,7 @@ use tonic::{Request, Response, Status, Streaming};
 use crate::{
     errors::ApiError,
     holdings::{CALL_BYTES, Claim, ITEM_BYTES},
+    key_use::KeyUse,
     named, replies,
     requests::{Intake, Places},
     rights,
@@ -38,9 +39,11 @@ impl Kem {
         &self,
         terms: &Terms,
         operation: &v1::Operation,
-    ) -> Result<Option<Lookup>, ApiError> {
+        deadline: Instant,
+    ) -> Result<(Option<Lookup>, KeyUse), ApiError> {
         rights::item(&terms.principal, operation)?;
-        Ok(named::look_up(self.keys.as_ref(), operation))
+        let key_use = KeyUse::of(operation, &terms.principal, deadline);
+        Ok((named::look_up(self.keys.as_ref(), operation), key_use))
     }
 
     /// Makes room for requests and their answers, or counts them all as refused.
@@ -69,40 +72,50 @@ impl Kem {
             ..Default::default()
         };
         let now = Instant::now();
-        let stored = named::arrival(self.admit(&terms, &operation)?).await;
-        let mut intake = Intake::new(self.offer, &terms.principal);
-        let (request, version) =
-            intake.request(&self.pool, (operation, stored), 0, now, terms.deadline)?;
+        let (lookup, mut key_use) = self.admit(&terms, &operation, terms.deadline)?;
+        let item = (operation, named::arrival(lookup).await, &mut key_use);
+        let request = Intake::new(self.offer).request(&self.pool, item, 0, now, terms.deadline)?;
         let bytes = request.job.input_bytes() + request.job.output_bytes();
         let (mut claim, requests) = (terms.account.empty_claim(), vec![request]);
         // The call's own claim covers a small operation.
-        self.make_room(&mut claim, bytes.saturating_sub(CALL_BYTES / 2), &requests)?;
+        (self.make_room(&mut claim, bytes.saturating_sub(CALL_BYTES / 2), &requests))
+            .inspect_err(|error| key_use.fail(error))?;
         let mut caller = self.pool.caller(terms.owner);
         caller.submit(requests);
-        let (_, outcome) = caller.finish().await.pop().ok_or(Failure::Internal)?;
-        Ok((
-            replies::response(outcome?, version, terms.diagnostics),
-            claim,
-        ))
+        let outcome = match caller.finish().await.pop() {
+            // The caller has stopped waiting, so the audit log must not say that it was answered.
+            _ if key_use.is_named() && Instant::now() >= terms.deadline => Err(Failure::Deadline),
+            Some((_, outcome)) => outcome,
+            None => Err(Failure::Internal),
+        };
+        let response = replies::response(outcome, &mut key_use, terms.diagnostics)?;
+        Ok((response, claim))
     }
 
+    /// `uses` gets an entry for each item. After an error, those not yet recorded share it.
     async fn run_batch(
         &self,
         batch: v1::BatchRequest,
         terms: Terms,
         claim: &mut Claim,
+        uses: &mut Vec<KeyUse>,
     ) -> Result<Vec<v1::OperationResult>, ApiError> {
         let count = batch.operations.len() + batch.skipped;
         if count > batch.operations.len().min(self.limits.request_items) {
             return Err(ApiError::too_many_items(count, self.limits.request_items));
         }
-        let (mut intake, now) = (Intake::new(self.offer, &terms.principal), Instant::now());
+        let (mut intake, now) = (Intake::new(self.offer), Instant::now());
         intake.room = self.limits.queue_bytes;
         intake.places = Some(Places::new(terms.owner));
         let (mut requests, mut results) = (Vec::with_capacity(count), Vec::with_capacity(count));
-        let (mut versions, mut reply_bytes) = (vec![0; count], 0);
+        let mut reply_bytes = 0;
+        uses.resize_with(count, KeyUse::default);
         // All at once, so that the store is asked for the keys side by side.
-        let admissions = batch.operations.iter().map(|it| self.admit(&terms, it));
+        let admissions = batch.operations.iter().zip(&mut *uses).map(|(it, slot)| {
+            let (lookup, key_use) = self.admit(&terms, it, terms.deadline)?;
+            *slot = key_use;
+            Ok(lookup)
+        });
         let admissions: Vec<_> = admissions.collect();
         if (admissions.iter()).any(|it| matches!(it, Ok(Some(Lookup::Loading(_))))) {
             claim.resize(batch.encoded_len() + count * ITEM_BYTES)?;
@@ -110,18 +123,17 @@ impl Kem {
         for (ticket, (operation, admission)) in
             (0..).zip(batch.operations.into_iter().zip(admissions))
         {
-            let id = operation.id;
+            let (id, key_use) = (operation.id, &mut uses[ticket as usize]);
             let request = match admission {
                 Ok(lookup) => {
-                    let item = (operation, named::arrival(lookup).await);
+                    let item = (operation, named::arrival(lookup).await, &mut *key_use);
                     intake.request(&self.pool, item, ticket, now, terms.deadline)
                 }
                 Err(refusal) => Err(refusal),
             };
             match request {
-                Ok((request, version)) => {
-                    versions[ticket as usize] = version;
-                    reply_bytes += replies::max_result_bytes(id, &request.job);
+                Ok(request) => {
+                    reply_bytes += replies::max_result_bytes(id, &request.job, key_use);
                     requests.push(request);
                     results.push(v1::OperationResult { id, outcome: None });
                 }
@@ -149,13 +161,8 @@ impl Kem {
             return Err(Failure::Deadline.into());
         }
         for (ticket, outcome) in outcomes {
-            let result = &mut results[ticket as usize];
-            *result = replies::result(
-                result.id,
-                outcome,
-                versions[ticket as usize],
-                terms.diagnostics,
-            );
+            let (result, key_use) = (&mut results[ticket as usize], &mut uses[ticket as usize]);
+            *result = replies::result(result.id, outcome, key_use, terms.diagnostics);
         }
         Ok(results)
     }
@@ -210,8 +217,9 @@ impl KemService for Kem {
 
     async fn batch(&self, request: Request<v1::BatchRequest>) -> Reply<v1::BatchResponse> {
         let terms = Terms::of(&request);
-        let mut claim = terms.account.empty_claim();
-        let results = (self.run_batch(request.into_inner(), terms, &mut claim)).await?;
+        let (mut claim, mut uses) = (terms.account.empty_claim(), Vec::new());
+        let results = (self.run_batch(request.into_inner(), terms, &mut claim, &mut uses)).await;
+        let results = results.inspect_err(|error| uses.iter_mut().for_each(|it| it.fail(error)))?;
         Ok(claim.attach(v1::BatchResponse { results }))
     }
 

@@ -13,6 +13,7 @@ use tokio::{sync::Semaphore, task::JoinSet};
 use tonic::{Request, Response, Status};
 
 use crate::{
+    deed::Deed,
     errors::ApiError,
     key_messages::{self as messages, Describing},
     router::Terms,
@@ -41,52 +42,18 @@ pub(crate) struct Call {
     pub(crate) terms: Terms,
 }
 
-/// What a call does to which key, in the audit log's words. Version zero is none in particular.
-struct Deed {
-    terms: Terms,
-    action: &'static str,
-    name: String,
-    version: u32,
-}
-
-impl Deed {
-    fn authorised(
-        terms: Terms,
-        right: Right,
-        action: &'static str,
-        name: &str,
-        version: u32,
-    ) -> Result<Self, ApiError> {
-        terms.principal.check_key(right, name)?;
-        Ok(Self {
-            terms,
-            action,
-            name: name.into(),
-            version,
-        })
-    }
-
-    fn record(&self, outcome: Result<u32, &ApiError>) {
-        let (version, outcome) = match outcome {
-            Ok(version) => (version, "ok"),
-            Err(error) => (self.version, error.reason()),
-        };
-        (self.terms.principal).record(self.action, &self.name, version, outcome);
-    }
-}
-
 /// Opens the settings' store, if they have one. Its tasks run until they are dropped.
 pub(crate) async fn open(
     settings: &Settings,
     access: &Arc<Access>,
 ) -> Result<Option<(Arc<Keys>, JoinSet<()>)>, StoreError> {
-    let Some(store) = configured_store(settings)? else {
+    let Some(store) = configured_store(settings, kempool_keys::User::Server)? else {
         tracing::info!("there is no master key, so this server stores no keys");
         return Ok(None);
     };
     let (keys, system) = (Keys::new(store, &settings.store), access.system());
-    let erased = move |name: &str, version| system.record("erase", name, version, "ok");
-    let tasks = keys.watch(erased).await?;
+    let done = move |action, name: &str, version| system.record(action, name, version, "ok");
+    let tasks = keys.watch(kempool_keys::ring_file(settings), done).await?;
     Ok(Some((keys, tasks)))
 }
 
@@ -123,19 +90,18 @@ impl KeyService {
             let place = Arc::clone(&self.calls).try_acquire_owned();
             Ok::<_, ApiError>((keys, place.map_err(|_| KeyError::Busy)?))
         };
-        let (keys, place) = admit().inspect_err(|error| deed.record(Err(error)))?;
+        let (keys, place) = admit().inspect_err(|error| deed.record_failure(error))?;
         let work = work(Call {
             service: self.clone(),
             keys,
             terms: deed.terms.clone(),
         });
         let task = tokio::spawn(async move {
-            let outcome = work.await;
-            deed.record(outcome.as_ref().map(|(_, version)| *version));
+            let outcome = deed.record(work.await).await;
             drop(place);
             outcome
         });
-        let (response, _) = task
+        let response = task
             .await
             .map_err(|_| ApiError::from(Failure::Internal))??;
         Ok(Response::new(response))
@@ -218,6 +184,7 @@ impl key_service_server::KeyService for KeyService {
         (terms.principal.check(Right::KeyList)).map_err(ApiError::from)?;
         let deed = Deed {
             terms,
+            right: Right::KeyList,
             action: "list",
             name: format!("{:.128}*", request.prefix),
             version: 0,

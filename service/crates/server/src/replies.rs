@@ -5,13 +5,18 @@ use kempool_pool::{Answer, Backend, MAX_NAME_BYTES, Outcome};
 use kempool_proto::v1::{self, operation_result};
 use prost::{Message, encoding::encoded_len_varint, length_delimiter_len};
 
-use crate::errors::{ApiError, MAX_FAILURE_BYTES};
+use crate::{
+    errors::{ApiError, MAX_FAILURE_BYTES},
+    key_messages::hex,
+    key_use::KeyUse,
+};
 
 /// An `Execution`: the backend, a board's name (longer than any fallback reason), the batch size
 /// and the cycles.
 const MAX_EXECUTION_BYTES: usize = 2 + (2 + MAX_NAME_BYTES) + 4 + 6;
 
 const MAX_VERSION_BYTES: usize = 1 + 5;
+const FINGERPRINT_BYTES: usize = 2 + 64;
 
 pub(crate) fn backend(backend: Backend) -> v1::Backend {
     match backend {
@@ -21,13 +26,16 @@ pub(crate) fn backend(backend: Backend) -> v1::Backend {
     }
 }
 
-/// `diagnostics`: whether the caller may see `cycles` and `batch_size`.
+/// Records the outcome of `key_use`, and only then makes the response. `diagnostics` says whether
+/// the caller may see `cycles` and `batch_size`.
 pub(crate) fn response(
-    answer: Answer,
-    key_version: u32,
+    outcome: Outcome,
+    key_use: &mut KeyUse,
     diagnostics: bool,
-) -> operation_result::Outcome {
-    let Answer { output, execution } = answer;
+) -> Result<operation_result::Outcome, ApiError> {
+    let outcome = outcome.map_err(ApiError::from);
+    let Answer { output, execution } = outcome.inspect_err(|error| key_use.fail(error))?;
+    let key = key_use.answer()?;
     let execution = Some(v1::Execution {
         backend: backend(execution.backend).into(),
         board: execution.board.as_deref().unwrap_or_default().into(),
@@ -43,7 +51,7 @@ pub(crate) fn response(
         },
         fallback_reason: execution.fallback.map_or("", |reason| reason.name()).into(),
     });
-    match output {
+    Ok(match output {
         Output::Keygen {
             public_key,
             private_key,
@@ -61,7 +69,8 @@ pub(crate) fn response(
         } => operation_result::Outcome::Encapsulate(v1::EncapsulateResponse {
             ciphertext,
             shared_secret: shared_secret.into_exposed(),
-            key_version,
+            key_version: key.map_or(0, |key| key.version),
+            key_fingerprint: key.map(|key| hex(&key.fingerprint)).unwrap_or_default(),
             execution,
         }),
         Output::Decap { shared_secret } => {
@@ -71,21 +80,21 @@ pub(crate) fn response(
                 execution,
             })
         }
-    }
+    })
 }
 
 pub(crate) fn result(
     id: u64,
     outcome: Outcome,
-    key_version: u32,
+    key_use: &mut KeyUse,
     diagnostics: bool,
 ) -> v1::OperationResult {
-    match outcome {
-        Ok(answer) => v1::OperationResult {
+    match response(outcome, key_use, diagnostics) {
+        Ok(response) => v1::OperationResult {
             id,
-            outcome: Some(response(answer, key_version, diagnostics)),
+            outcome: Some(response),
         },
-        Err(failure) => refusal(id, failure.into()),
+        Err(error) => refusal(id, error),
     }
 }
 
@@ -107,12 +116,13 @@ pub(crate) fn result_bytes(result: &v1::OperationResult) -> usize {
 }
 
 /// The most that the job's result can add to a batch's reply, however it ends.
-pub(crate) fn max_result_bytes(id: u64, job: &Job) -> usize {
+pub(crate) fn max_result_bytes(id: u64, job: &Job, key_use: &KeyUse) -> usize {
     let sizes = &job.algorithm().sizes;
     let outputs = match job.operation() {
         Operation::Keygen => field_bytes(sizes.public_key) + field_bytes(sizes.private_key),
         Operation::Encap => {
-            field_bytes(sizes.ciphertext) + field_bytes(sizes.shared_secret) + MAX_VERSION_BYTES
+            let key = MAX_VERSION_BYTES + usize::from(key_use.is_named()) * FINGERPRINT_BYTES;
+            field_bytes(sizes.ciphertext) + field_bytes(sizes.shared_secret) + key
         }
         Operation::Decap => field_bytes(sizes.shared_secret),
     };

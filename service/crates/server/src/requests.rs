@@ -1,8 +1,5 @@
 //! Turns the API's messages into checked requests for the pool.
 
-use std::sync::Arc;
-
-use kempool_access::Principal;
 use kempool_algorithms::{Algorithm, Entropy, Input, Job, KeyForm, Offer, Operation, Secret};
 use kempool_keys::UsableKey;
 use kempool_pool::{Failure, Owner, Placement, Pool, Refused, Request};
@@ -12,6 +9,7 @@ use tokio::time::Instant;
 use crate::{
     errors::ApiError,
     key_messages::duration,
+    key_use::KeyUse,
     named::{self, Stored},
 };
 
@@ -19,7 +17,6 @@ use crate::{
 pub(crate) struct Intake {
     entropy: Entropy,
     offer: Offer,
-    principal: Arc<Principal>,
     /// How many bytes of stored keys its jobs may still copy. A name is short, so no limit on the
     /// request bounds them.
     pub(crate) room: usize,
@@ -52,26 +49,25 @@ impl Places {
 }
 
 impl Intake {
-    pub(crate) fn new(offer: Offer, principal: &Arc<Principal>) -> Self {
+    pub(crate) fn new(offer: Offer) -> Self {
         Self {
             entropy: Entropy::default(),
             offer,
-            principal: Arc::clone(principal),
             room: usize::MAX,
             places: None,
         }
     }
 
-    /// The request for an operation read at `now`, and its stored key's version or zero. A refusal
-    /// is counted in `pool`'s metrics, and every use of a stored key in the audit log.
+    /// The request for an operation read at `now`. A refusal is counted in `pool`'s metrics, and
+    /// recorded as the outcome of `key_use`.
     pub(crate) fn request(
         &mut self,
         pool: &Pool,
-        (operation, stored): (v1::Operation, Stored),
+        (operation, stored, key_use): (v1::Operation, Stored, &mut KeyUse),
         ticket: u64,
         now: Instant,
         deadline: Instant,
-    ) -> Result<(Request, u32), ApiError> {
+    ) -> Result<Request, ApiError> {
         let Some(request) = operation.request else {
             pool.count_refusal(None, None, Refused::Invalid);
             return Err(ApiError::missing(
@@ -84,8 +80,10 @@ impl Intake {
             operation::Request::Encapsulate(r) => (Operation::Encap, &r.algorithm, r.placement),
             operation::Request::Decapsulate(r) => (Operation::Decap, &r.algorithm, r.placement),
         };
-        let key_name = named::name_in(&request).map(|(name, version)| (name.to_owned(), version));
-        let source = match (&key_name, name.as_str()) {
+        if let Some(Ok(key)) = &stored {
+            key_use.found(key);
+        }
+        let source = match (named::name_in(&request), name.as_str()) {
             (Some((_, 0)), _) if kind == Operation::Decap => Err(ApiError::missing(
                 "key_version",
                 "the version that encapsulation named, since a wrong one gives a wrong secret",
@@ -100,7 +98,8 @@ impl Intake {
         let checked = || {
             let (algorithm, key) = source?;
             let mut placement = parse_placement(placement)?;
-            if let (Some(key), Operation::Decap) = (&key, kind) {
+            if let (Some(key), operation::Request::Decapsulate(request)) = (&key, &request) {
+                named::check_fingerprint(key, &request.key_fingerprint)?;
                 placement = named::placement(key.hardware, placement)?;
             }
             let queue = (placement != Placement::Hardware).then_some((algorithm, kind));
@@ -119,17 +118,13 @@ impl Intake {
             if let Some(left) = self.places_in(pool, queue) {
                 *left -= 1;
             }
-            Ok((request, key.map_or(0, |key| key.version)))
+            Ok(request)
         };
         let checked: Result<_, ApiError> = checked();
-        if let Some((name, asked)) = key_name {
-            let (version, outcome) = match &checked {
-                Ok((_, version)) => (*version, "ok"),
-                Err(error) => (asked, error.reason()),
-            };
-            self.principal.count(kind.name(), &name, version, outcome);
-        }
-        checked.inspect_err(|error| pool.count_refusal(known, Some(kind), error.refused()))
+        checked.inspect_err(|error| {
+            key_use.fail(error);
+            pool.count_refusal(known, Some(kind), error.refused());
+        })
     }
 
     fn places_in(
@@ -180,6 +175,10 @@ impl Intake {
                 };
                 if request.key_version != 0 {
                     return Err(ApiError::invalid("key_version", "goes only with key_name"));
+                }
+                if !request.key_fingerprint.is_empty() {
+                    let problem = "goes only with key_name";
+                    return Err(ApiError::invalid("key_fingerprint", problem));
                 }
                 Input::Decap {
                     private_key: private_key.into(),

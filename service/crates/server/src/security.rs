@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, ErrorKind},
+    path::PathBuf,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -49,25 +50,37 @@ impl Security {
         };
         let access = Access::new(policy, settings.diagnostics, audit);
 
-        let mut groups = Vec::new();
+        let (mut groups, mut first_policy) = (Vec::new(), None);
         if let Some(path) = settings.policy.clone() {
-            let (files, access) = (FileWatch::new([&path]), Arc::clone(&access));
-            let load = move || Policy::read(&path).map(|policy| access.set_policy(policy));
-            load().map_err(|problem| invalid("policy", problem))?;
-            groups.push(Group::new("policy", files, load));
+            let (files, shared, file) =
+                (FileWatch::new([&path]), Arc::clone(&access), path.clone());
+            let load = move || {
+                let policy = Policy::read(&file)?;
+                let detail = format!("sha256:{}", policy.digest());
+                shared.set_policy(policy);
+                Ok::<_, String>(detail)
+            };
+            let detail = load().map_err(|problem| invalid("policy", problem))?;
+            first_policy = Some((path.clone(), detail));
+            groups.push(Group::new(("policy", "reload_policy"), path, files, load));
         }
         let acceptor = open_acceptor(settings, &mut groups)?;
         let connector = open_connector(settings, &mut groups)?;
         if acceptor.is_some() && settings.policy.is_none() {
             tracing::warn!("there is no policy, so no certificate has any right; see --policy");
         }
+        // The policy may have been changed while no server ran.
+        if let Some((path, detail)) = first_policy {
+            (access.audit()).record_load("load_policy", &path, Ok(&detail));
+        }
 
         let stale = (groups.iter()).map(|group| (group.name, Arc::clone(&group.stale)));
         let (stale, audited) = (stale.collect(), Arc::clone(&access));
+        let reloading = Arc::clone(&access);
         // Apart, so that a stalled log never holds up a revocation.
         let threads = [
             every(POLL, "reload", move || {
-                groups.iter_mut().for_each(Group::poll)
+                reload(&mut groups, reloading.audit())
             })?,
             every(FLUSH, "audit", move || audited.audit().flush())?,
         ];
@@ -143,6 +156,7 @@ fn open_acceptor(
             .into_iter()
             .chain(&tls.revoked),
     );
+    let path = certificate.clone();
     let paths = ServerFiles {
         certificate,
         key,
@@ -152,7 +166,8 @@ fn open_acceptor(
     let acceptor = Acceptor::new(paths, tls.allow_classical);
     let acceptor = Arc::new(acceptor.map_err(|error| invalid("tls", error))?);
     let shared = Arc::clone(&acceptor);
-    groups.push(Group::new("tls", files, move || shared.reload()));
+    let load = move || shared.reload().map(|()| String::new());
+    groups.push(Group::new(("tls", "reload_tls"), path, files, load));
     Ok(Some(acceptor))
 }
 
@@ -175,39 +190,60 @@ fn open_connector(settings: &Settings, groups: &mut Vec<Group>) -> io::Result<Op
             })
             .map_err(|error| invalid("board_tls", error))?;
     let shared = connector.clone();
-    groups.push(Group::new("board_tls", files, move || shared.reload()));
+    let load = move || shared.reload().map(|()| String::new());
+    let names = ("board_tls", "reload_board_tls");
+    groups.push(Group::new(names, paths.certificate, files, load));
     Ok(Some(connector))
 }
 
+/// Loads the groups that have changed. All are loaded before any is recorded, since that may wait.
+fn reload(groups: &mut [Group], audit: &Audit) {
+    let outcomes = Vec::from_iter(groups.iter_mut().map(Group::poll));
+    for (group, loaded) in groups.iter().zip(outcomes) {
+        let Some(loaded) = loaded else { continue };
+        let (setting, loaded) = (group.name, loaded.as_deref().map_err(String::as_str));
+        audit.record_load(group.action, &group.path, loaded);
+        match loaded {
+            Ok(_) => tracing::info!(setting, "reloaded"),
+            Err(reason) => tracing::error!(setting, reason, "not reloaded; the old one serves"),
+        }
+    }
+}
+
+/// Files that are loaded together.
 struct Group {
+    /// Their setting.
     name: &'static str,
+    /// What the audit log calls a reload, and the file that it names.
+    action: &'static str,
+    path: PathBuf,
     files: FileWatch,
-    load: Box<dyn Fn() -> Result<(), String> + Send>,
+    /// Gives a detail for the audit log, or the reason for a refusal.
+    load: Box<dyn Fn() -> Result<String, String> + Send>,
     stale: Arc<AtomicBool>,
 }
 
 impl Group {
     fn new<E: ToString>(
-        name: &'static str,
+        (name, action): (&'static str, &'static str),
+        path: PathBuf,
         files: FileWatch,
-        load: impl Fn() -> Result<(), E> + Send + 'static,
+        load: impl Fn() -> Result<String, E> + Send + 'static,
     ) -> Self {
         Self {
             name,
+            action,
+            path,
             files,
             load: Box::new(move || load().map_err(|error| error.to_string())),
             stale: Arc::default(),
         }
     }
 
-    fn poll(&mut self) {
-        if self.files.has_settled_on_a_change() {
-            let (setting, loaded) = (self.name, (self.load)());
-            self.stale.store(loaded.is_err(), Relaxed);
-            match loaded {
-                Ok(()) => tracing::info!(setting, "reloaded"),
-                Err(reason) => tracing::error!(setting, reason, "not reloaded; the old one serves"),
-            }
-        }
+    /// Loads the files, if they have changed.
+    fn poll(&mut self) -> Option<Result<String, String>> {
+        let loaded = self.files.has_settled_on_a_change().then(&self.load)?;
+        self.stale.store(loaded.is_err(), Relaxed);
+        Some(loaded)
     }
 }

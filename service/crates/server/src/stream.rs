@@ -20,6 +20,7 @@ use crate::{
     errors::ApiError,
     holdings::{Claim, ITEM_BYTES},
     kem::Kem,
+    key_use::KeyUse,
     named::Stored,
     replies,
     requests::Intake,
@@ -31,8 +32,8 @@ const CLAIM_STEP: usize = 32 << 10;
 /// The size to which a busy stream's buffers grow, beside its largest item. They never shrink.
 const BUFFER_BYTES: usize = 128 << 10;
 
-/// An operation, its stored key, and when it was read.
-type Item = (Operation, Stored, Instant);
+/// An operation, its stored key, its place in the audit log, and when it was read.
+type Item = (Operation, Stored, KeyUse, Instant);
 
 /// The reply to a `Stream` call. It reads operations only while its results are being taken, so a
 /// client that stops reading is slowed by flow control, and dropping it cancels all its work.
@@ -48,8 +49,8 @@ pub(crate) struct Results {
     waiting: FuturesUnordered<BoxFuture<'static, Item>>,
     waiting_bytes: usize,
     caller: Caller,
-    /// The `id` and key version of each request in the pool, by its ticket.
-    labels: Slab<(u64, u32)>,
+    /// The `id` and the place in the audit log of each request in the pool, by its ticket.
+    labels: Slab<(u64, KeyUse)>,
     ready: VecDeque<OperationResult>,
     claim: Claim,
     /// The most that one item has weighed, and that all have.
@@ -61,7 +62,7 @@ impl Results {
     pub(crate) fn new(kem: Kem, terms: Terms, operations: Streaming<Operation>) -> Self {
         Self {
             caller: kem.pool.caller(terms.owner),
-            intake: Intake::new(kem.offer, &terms.principal),
+            intake: Intake::new(kem.offer),
             claim: terms.account.empty_claim(),
             largest: 0,
             peak: 0,
@@ -89,16 +90,20 @@ impl Results {
 
     /// Makes an item's request or its refusal, beside `bytes` in the pool. Gives the first's size.
     fn take(&mut self, item: Item, bytes: usize, requests: &mut Vec<Request>) -> usize {
-        let (operation, stored, read) = item;
+        let (operation, stored, mut key_use, read) = item;
         let (id, pool) = (operation.id, &self.kem.pool);
         let deadline = self.terms.deadline_from(read, self.kem.limits.call_time);
         let ticket = self.labels.vacant_key() as u64;
-        let made = (self.intake).request(pool, (operation, stored), ticket, read, deadline);
-        let taken = made.and_then(|(request, version)| {
+        let item = (operation, stored, &mut key_use);
+        let made = (self.intake).request(pool, item, ticket, read, deadline);
+        let taken = made.and_then(|request| {
             let size = request.job.input_bytes() + request.job.output_bytes();
             let weight = self.weight(bytes + size);
-            (self.kem).make_room(&mut self.claim, weight, slice::from_ref(&request))?;
-            self.labels.insert((id, version));
+            (self
+                .kem
+                .make_room(&mut self.claim, weight, slice::from_ref(&request)))
+            .inspect_err(|error| key_use.fail(error))?;
+            self.labels.insert((id, key_use));
             self.largest = self.largest.max(size);
             requests.push(request);
             Ok(size)
@@ -136,16 +141,21 @@ impl Results {
                 break;
             };
             match next {
-                Some(Ok(operation)) => match self.kem.admit(&self.terms, &operation) {
-                    Ok(None) => return Some((operation, None, now)),
-                    Ok(Some(Lookup::Ready(key))) => return Some((operation, Some(key), now)),
-                    Ok(Some(Lookup::Loading(load))) => {
-                        self.waiting_bytes += operation.encoded_len();
-                        let item = load.map(move |key| (operation, Some(key), now));
-                        self.waiting.push(item.boxed());
+                Some(Ok(operation)) => {
+                    let deadline = self.terms.deadline_from(now, limits.call_time);
+                    match self.kem.admit(&self.terms, &operation, deadline) {
+                        Ok((None, key_use)) => return Some((operation, None, key_use, now)),
+                        Ok((Some(Lookup::Ready(key)), key_use)) => {
+                            return Some((operation, Some(key), key_use, now));
+                        }
+                        Ok((Some(Lookup::Loading(load)), key_use)) => {
+                            self.waiting_bytes += operation.encoded_len();
+                            let item = load.map(move |key| (operation, Some(key), key_use, now));
+                            self.waiting.push(item.boxed());
+                        }
+                        Err(error) => self.ready.push_back(replies::refusal(operation.id, error)),
                     }
-                    Err(error) => self.ready.push_back(replies::refusal(operation.id, error)),
-                },
+                }
                 Some(Err(status)) => {
                     let oversized = ApiError::oversized(&status, limits.request_bytes);
                     self.failure = Some(oversized.map_or(status, Status::from));
@@ -189,8 +199,8 @@ impl Stream for Results {
             );
             let diagnostics = this.terms.principal.may(Right::Diagnostics);
             let results = outcomes.into_iter().filter_map(|(ticket, outcome)| {
-                let (id, version) = this.labels.try_remove(ticket as usize)?;
-                Some(replies::result(id, outcome, version, diagnostics))
+                let (id, mut key_use) = this.labels.try_remove(ticket as usize)?;
+                Some(replies::result(id, outcome, &mut key_use, diagnostics))
             });
             this.ready.extend(results);
         }

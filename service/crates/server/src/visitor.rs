@@ -8,7 +8,7 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use kempool_access::{ANONYMOUS, Access, Cause, LOOPBACK, Principal, Refusal};
+use kempool_access::{ANONYMOUS, Access, Cause, Certificate, LOOPBACK, Principal, Refusal};
 use kempool_pool::{Owner, Pool};
 use kempool_proto::AnyAuthority;
 use kempool_tls::{Acceptor, Protocol, Rejection, Session};
@@ -172,7 +172,14 @@ impl Drop for Visit {
 
 fn refusal(rejection: Rejection) -> Refusal {
     let cause = Cause::ALL.iter().find(|it| it.name() == rejection.reason);
-    Refusal::new(*cause.unwrap_or(&Cause::HandshakeFailed), rejection.detail)
+    let certificate = rejection.shown.map(|shown| Certificate {
+        identity: shown.identity.unwrap_or_default(),
+        serial: shown.serial,
+    });
+    Refusal {
+        certificate: certificate.map(Box::new),
+        ..Refusal::new(*cause.unwrap_or(&Cause::HandshakeFailed), rejection.detail)
+    }
 }
 
 /// A reply stream that ends, with the reason, as soon as its caller is barred.

@@ -1,0 +1,75 @@
+//! One call of `KeyService`, from its authorisation to its audit line.
+
+use kempool_access::Right;
+use kempool_pool::Failure;
+use tokio::{task::spawn_blocking, time::Instant};
+
+use crate::{errors::ApiError, router::Terms};
+
+/// What a call does to which key, in the audit log's words. Version zero is none in particular.
+pub(crate) struct Deed {
+    pub(crate) terms: Terms,
+    pub(crate) right: Right,
+    pub(crate) action: &'static str,
+    pub(crate) name: String,
+    pub(crate) version: u32,
+}
+
+impl Deed {
+    pub(crate) fn authorised(
+        terms: Terms,
+        right: Right,
+        action: &'static str,
+        name: &str,
+        version: u32,
+    ) -> Result<Self, ApiError> {
+        terms.principal.check_key(right, name)?;
+        Ok(Self {
+            terms,
+            right,
+            action,
+            name: name.into(),
+            version,
+        })
+    }
+
+    pub(crate) fn record_failure(&self, error: &ApiError) {
+        (self.terms.principal).note(self.action, &self.name, self.version, error.reason());
+    }
+
+    /// Records how the work ended, and gives its response only if that may now be sent. `outcome`
+    /// has the version that the response concerns.
+    pub(crate) async fn record<T>(
+        self,
+        outcome: Result<(T, u32), ApiError>,
+    ) -> Result<T, ApiError> {
+        let only_reads = matches!(self.right, Right::KeyGet | Right::KeyList);
+        // A change stands even if it is late, but a late answer is never given.
+        let is_only_an_answer = only_reads || self.right == Right::KeyExport;
+        let outcome = match outcome {
+            Ok(_) if is_only_an_answer && Instant::now() >= self.terms.deadline => {
+                Err(Failure::Deadline.into())
+            }
+            outcome => outcome,
+        };
+        let (response, version) = outcome.inspect_err(|error| self.record_failure(error))?;
+        if only_reads {
+            (self.terms.principal).note(self.action, &self.name, version, "ok");
+            return Ok(response);
+        }
+        let synced = spawn_blocking(move || {
+            let principal = &self.terms.principal;
+            match self.right {
+                Right::KeyExport => principal.record_export(&self.name, version),
+                // This is what one does in an emergency, so a failing log does not fail it.
+                Right::KeyDisable => {
+                    principal.record(self.action, &self.name, version, "ok");
+                    Ok(())
+                }
+                _ => principal.record_change(self.action, &self.name, version),
+            }
+        });
+        synced.await.map_err(|_| Failure::Internal)??;
+        Ok(response)
+    }
+}
