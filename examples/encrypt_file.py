@@ -8,7 +8,8 @@ Only the KEM's ciphertext and secret pass between here and the server, never the
 may encapsulate to the key can make such a file, so it proves nothing about its sender. It needs
 the package `cryptography`.
 
-    header   MAGIC, the key's version, the sizes of its name and of the KEM's ciphertext, both
+    header   MAGIC, the key's version, the sizes of its name and of the KEM's ciphertext, the key's
+             fingerprint, its name, and that ciphertext; format 1 has no fingerprint
     key      HKDF-SHA-256 of the shared secret, with the header's hash as its info
     chunks   AES-256-GCM of 64 KiB each; the nonce has the chunk's number and whether it is last,
              so that none can be moved, dropped or added
@@ -32,7 +33,8 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 import kempool
 
-MAGIC = b"kempool file 1\n"
+MAGIC = b"kempool file 2\n"
+FINGERPRINT_BYTES = {b"kempool file 1\n": 0, MAGIC: 32}
 SIZES = struct.Struct(">IBH")
 CHUNK_BYTES = 64 << 10
 TAG_BYTES = 16
@@ -55,8 +57,10 @@ def chunks(source: IO[bytes], size: int) -> Iterator[tuple[bytes, bytes]]:
 
 def encrypt(client: kempool.Client, key: str, source: IO[bytes], target: IO[bytes]) -> None:
     sent = client.encapsulate_by_name(key)
+    if sent.key_fingerprint is None:
+        raise ValueError("the server is too old to give the key's fingerprint")
     sizes = SIZES.pack(sent.key_version, len(key), len(sent.ciphertext))
-    header = MAGIC + sizes + key.encode() + sent.ciphertext
+    header = MAGIC + sizes + bytes.fromhex(sent.key_fingerprint) + key.encode() + sent.ciphertext
     target.write(header)
     aead = cipher(sent.shared_secret, header)
     for nonce, chunk in chunks(source, CHUNK_BYTES):
@@ -65,12 +69,26 @@ def encrypt(client: kempool.Client, key: str, source: IO[bytes], target: IO[byte
 
 def decrypt(client: kempool.Client, source: IO[bytes], target: IO[bytes]) -> None:
     start = source.read(len(MAGIC) + SIZES.size)
-    if not start.startswith(MAGIC) or len(start) < len(MAGIC) + SIZES.size:
+    fingerprint_bytes = FINGERPRINT_BYTES.get(start[: len(MAGIC)])
+    if fingerprint_bytes is None or len(start) < len(MAGIC) + SIZES.size:
         raise ValueError("the file was not made by this program")
     version, name_bytes, ciphertext_bytes = SIZES.unpack_from(start, len(MAGIC))
-    name, ciphertext = source.read(name_bytes), source.read(ciphertext_bytes)
-    opened = client.decapsulate_by_name(name.decode("ascii", "replace"), version, ciphertext)
-    aead = cipher(opened.shared_secret, start + name + ciphertext)
+    fingerprint, name, ciphertext = map(
+        source.read, (fingerprint_bytes, name_bytes, ciphertext_bytes)
+    )
+    try:
+        opened = client.decapsulate_by_name(
+            name.decode("ascii", "replace"),
+            version,
+            ciphertext,
+            key_fingerprint=fingerprint.hex() or None,
+        )
+    except kempool.FingerprintMismatchError:
+        raise ValueError(
+            f"the file was not made for the server's version {version} of its key: "
+            "the store has lost that key, or the header is damaged"
+        ) from None
+    aead = cipher(opened.shared_secret, start + fingerprint + name + ciphertext)
     try:
         for nonce, chunk in chunks(source, CHUNK_BYTES + TAG_BYTES):
             target.write(aead.decrypt(nonce, chunk, None))

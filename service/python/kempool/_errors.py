@@ -8,6 +8,7 @@ KempoolError
 │   ├── InvalidCiphertextError
 │   ├── KeyNotFoundError
 │   ├── KeyExistsError
+│   ├── FingerprintMismatchError
 │   └── TooLargeError
 ├── AccessError                  this caller may not do it
 │   ├── UnauthenticatedError
@@ -75,6 +76,10 @@ class KeyNotFoundError(RequestError):
 
 class KeyExistsError(RequestError):
     """The name is taken, or the idempotency ID belongs to a different request."""
+
+
+class FingerprintMismatchError(RequestError):
+    """The stored key's version is not the key that the fingerprint names."""
 
 
 class TooLargeError(RequestError):
@@ -153,6 +158,7 @@ _BY_REASON: dict[str, type[KempoolError]] = {
     "RATE_LIMITED": RateLimitedError,
     "KEY_NOT_FOUND": KeyNotFoundError,
     "KEY_EXISTS": KeyExistsError,
+    "FINGERPRINT_MISMATCH": FingerprintMismatchError,
     "IDEMPOTENCY_CONFLICT": KeyExistsError,
     "KEY_DISABLED": KeyUnusableError,
     "KEY_DESTROYED": KeyUnusableError,
@@ -163,6 +169,7 @@ _BY_REASON: dict[str, type[KempoolError]] = {
     "STORE_FULL": StoreError,
     "STORE_DAMAGED": StoreError,
     "STORE_TOO_NEW": StoreError,
+    "STORE_ROLLED_BACK": StoreError,
     "WRONG_MASTER_KEY": StoreError,
     "NO_BOARD": NoBoardError,
     "UNKNOWN_BOARD": RequestError,

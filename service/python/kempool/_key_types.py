@@ -44,6 +44,8 @@ class StoredKey:
     create_time: datetime
     destroy_time: datetime | None
     version: KeyVersion | None
+    next_version: int = 0
+    """The number that its next version will get. A restore makes it jump."""
 
 
 @dataclass(frozen=True, slots=True)

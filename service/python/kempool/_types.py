@@ -44,6 +44,8 @@ class Encapsulation:
     execution: Execution
     key_version: int | None = None
     """The stored key's version, which decapsulation will need."""
+    key_fingerprint: str | None = None
+    """That version's fingerprint, with which decapsulation refuses any other key."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,12 +93,13 @@ class EncapsulateByName(Operation[Encapsulation]):
 
 @dataclass(frozen=True)
 class DecapsulateByName(Operation[Decapsulation]):
-    """With one version of a stored key. If `algorithm` is given, the key must be of it."""
+    """With one version of a stored key, which must have any `algorithm` and fingerprint given."""
 
     key_name: str
     key_version: int
     ciphertext: bytes
     algorithm: str = field(default="", kw_only=True)
+    key_fingerprint: str | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)

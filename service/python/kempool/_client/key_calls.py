@@ -58,6 +58,7 @@ def _key(message: key_pb2.Key, version: types.KeyVersion | None = None) -> types
         create_time=create_time,
         destroy_time=destroy_time,
         version=version,
+        next_version=message.next_version,
     )
 
 
@@ -249,7 +250,10 @@ def encapsulate_by_name(
     placement: _types.Placement | None = None,
     timeout: float | None = None,
 ) -> Call[_types.Encapsulation]:
-    """Make a secret for a stored key. Keep the result's `key_version` with its ciphertext."""
+    """Make a secret for a stored key.
+
+    Keep the result's `key_version` and `key_fingerprint` with its ciphertext.
+    """
     return self.single(_types.EncapsulateByName(name, placement=placement, timeout=timeout))
 
 
@@ -259,10 +263,20 @@ def decapsulate_by_name(
     version: int,
     ciphertext: bytes,
     *,
+    key_fingerprint: str | None = None,
     placement: _types.Placement | None = None,
     timeout: float | None = None,
 ) -> Call[_types.Decapsulation]:
-    """Recover a shared secret with a stored key. A wrong version gives a wrong secret."""
-    return self.single(
-        _types.DecapsulateByName(name, version, ciphertext, placement=placement, timeout=timeout)
+    """Recover a shared secret with a stored key.
+
+    A wrong version gives a wrong secret, or with `key_fingerprint` a `FingerprintMismatchError`.
+    """
+    operation = _types.DecapsulateByName(
+        name,
+        version,
+        ciphertext,
+        key_fingerprint=key_fingerprint,
+        placement=placement,
+        timeout=timeout,
     )
+    return self.single(operation)

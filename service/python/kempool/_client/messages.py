@@ -48,6 +48,15 @@ def checked_version(name: str, version: int) -> int:
     return version
 
 
+def _checked_fingerprint(fingerprint: object) -> str:
+    if not isinstance(fingerprint, str):
+        raise TypeError(f"key_fingerprint must be hex text, got {type(fingerprint).__name__}")
+    # On the wire an empty one means none, and nothing would be checked.
+    if not fingerprint:
+        raise ValueError("key_fingerprint must be 64 hex digits or None, got empty text")
+    return fingerprint
+
+
 def pack(
     operation: _types.Operation[object], index: int = 0, default_timeout: float | None = None
 ) -> kem_pb2.Operation:
@@ -71,6 +80,8 @@ def pack(
         request = message.decapsulate
         request.key_name = operation.key_name
         request.key_version = checked_version("key_version", operation.key_version)
+        if operation.key_fingerprint is not None:
+            request.key_fingerprint = _checked_fingerprint(operation.key_fingerprint)
         request.ciphertext = checked_bytes("ciphertext", operation.ciphertext)
     else:
         raise TypeError(
@@ -103,9 +114,13 @@ def key_pair(message: kem_pb2.KeygenResponse) -> _types.KeyPair:
 
 
 def encapsulation(message: kem_pb2.EncapsulateResponse) -> _types.Encapsulation:
-    execution = _execution(message.execution)
-    version = message.key_version or None
-    return _types.Encapsulation(message.ciphertext, message.shared_secret, execution, version)
+    return _types.Encapsulation(
+        message.ciphertext,
+        message.shared_secret,
+        _execution(message.execution),
+        message.key_version or None,
+        message.key_fingerprint or None,
+    )
 
 
 def decapsulation(message: kem_pb2.DecapsulateResponse) -> _types.Decapsulation:
