@@ -107,7 +107,7 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.instance }} cannot write its audit log, and refuses to manage keys."
+          summary: "{{ $labels.instance }} cannot write its audit log, and refuses changes and first uses of keys."
           action: Free space for audit_log, or mend its permissions. The waiting lines are then written.
 
       - alert: KempoolAuditLinesLost
