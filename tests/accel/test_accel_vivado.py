@@ -105,6 +105,17 @@ def test_a_build_is_wired_whole_and_the_agent_and_pynq_read_it(
     assert (parsed.clock_dict[0]["divisor0"], parsed.clock_dict[0]["divisor1"]) == (10, 1)
 
 
+@pytest.mark.parametrize("suffix", [".bit", ".json"])
+def test_a_build_replaces_only_an_earlier_build(suffix):
+    vivado()
+    PROJECT.parent.mkdir(parents=True)
+    (mine := PROJECT.with_suffix(suffix)).write_text('{"mine": true}')
+    assert "--force" in flow(*Z2, status=2)
+    assert (mine.read_text(), PROJECT.exists()) == ('{"mine": true}', False)
+    assert flow(*Z2, "--force")["built"]
+    assert flow(*Z2)["built"]
+
+
 def test_pynq_sets_the_clock_that_was_timed(device, echo_build):
     vivado()
     assert flow(*Z2, "--clock=145")["clock_mhz"] == 142.857

@@ -6,7 +6,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.mlkem import MLKEM768PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from kempool._cli import files
+from kempool._cli import files, kinds
 from kempool._cli.failure import BadInput
 from testkit import keys
 from testkit.serving import run
@@ -62,8 +62,9 @@ def test_swapped_flags_do_not_destroy_a_private_key(here):
 @pytest.mark.parametrize("form", SAVED)
 def test_no_output_replaces_a_private_key(here, form):
     (here / "key").write_bytes(SAVED[form])
-    with pytest.raises(BadInput, match="holds a private key"), files.Output(here / "key"):
-        pass
+    for kind in (kinds.CIPHERTEXT, kinds.PUBLIC_KEY, kinds.REPORT):
+        with pytest.raises(BadInput, match="holds a private key"), files.Output(here / "key", kind):
+            pass
 
 
 @pytest.mark.parametrize("link", [os.link, os.symlink])

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .. import abi, bitstreams, design
+from .. import abi, bitstreams, design, outputs
 from ..bitstreams import Bitstream, Description, Image
 from ..errors import DesignError
 from ..hardware import Hardware, ensure_event_loop
@@ -41,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser, required: bool = True) -> Non
     hardware("--simulators", type=Path, metavar="DIR",
              help="the same, from a folder of simulators compiled beforehand")  # fmt: skip
 
+    parser.add_argument("--force", action="store_true", help="let an output replace any file")
     design.add_arguments(parser)
     add = parser.add_argument_group("virtual board").add_argument
     add("--trace", type=Path, metavar="FILE", help="write a VCD waveform, which shows all keys")
@@ -51,6 +52,19 @@ def add_arguments(parser: argparse.ArgumentParser, required: bool = True) -> Non
     )
 
 
+def check_output(
+    parser: argparse.ArgumentParser, args: argparse.Namespace, option: str, kind: outputs.Kind
+) -> None:
+    path = getattr(args, option)
+    try:
+        if not args.force:
+            outputs.require_replaceable(path, kind)
+    except DesignError as error:
+        parser.error(f"--{option}: {error}")
+    except OSError as error:
+        parser.error(f"--{option}: can't write {path}: {error.strerror}")
+
+
 def check_arguments(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
     if given := [name for name in _VIRTUAL_ONLY if getattr(args, name) and not args.virtual]:
         parser.error(f"--{given[0]} goes with --virtual")
@@ -59,6 +73,7 @@ def check_arguments(parser: argparse.ArgumentParser, args: argparse.Namespace) -
     if args.bitstream and (args.family or args.variant):
         parser.error("--family and --variant go with --virtual or --bitstreams")
     if args.trace:
+        check_output(parser, args, "trace", outputs.WAVEFORM)
         try:  # A waveform shows every key, so it is private from the start.
             os.close(os.open(args.trace, os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK, 0o600))
         except OSError as error:

@@ -6,6 +6,7 @@ import os
 import sys
 from pathlib import Path
 
+from .. import outputs
 from ..agent import choices
 from .examine import Examination
 from .system import Check
@@ -48,6 +49,8 @@ def main(arguments: list[str]) -> None:
         hardware += _INSTALLED
         args = parser.parse_args([*arguments, *_INSTALLED])
     choices.check_arguments(parser, args)
+    if not args.json:
+        choices.check_output(parser, args, "report", outputs.DOCTOR_REPORT)
 
     # What the simulator or pynq may print must not mix with a report on standard output.
     output = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)

@@ -24,6 +24,7 @@ def _parse() -> argparse.Namespace:
     add("--vivado", metavar="PROGRAM", help="default: vivado, from PATH")
     add("--image", help="run Vivado in this container image")
     add("--netlist", action="store_true", help="give Vivado plain Verilog, as Yosys elaborates it")
+    add("--force", action="store_true", help="let an output replace any file")
     design.add_arguments(parser)
     return parser.parse_args()
 
@@ -45,6 +46,8 @@ def _build(args: argparse.Namespace) -> dict[str, Any]:
     if args.vivado and not args.image and not found:
         raise DesignError(f"--vivado names {program}, which is not a program")
     project = _project(args)
+    if not args.force:
+        project.require_replaceable()
     result: dict[str, Any] = {
         "board": project.board.name,
         **{name: getattr(project.design, name) for name in ("family", "variant", "preset")},

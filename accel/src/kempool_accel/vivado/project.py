@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import abi, bitstreams
+from .. import abi, bitstreams, outputs
 from ..design import Circuit, Design
-from ..errors import ToolError
+from ..errors import DesignError, ToolError
 from .boards import Board, Clock
 
 SCRIPT = Path(__file__).with_name("build.tcl")
@@ -46,6 +46,22 @@ class Project:
         """Identifies all that Vivado is given."""
         return self.circuit.digest(SCRIPT.read_bytes(), self.board.name, repr(self.clock))
 
+    @property
+    def published(self) -> list[Path]:
+        """The .bit, the .hwh and the manifest."""
+        return [self.out / f"{self.name}.{kind}" for kind in ("bit", "hwh", "json")]
+
+    def require_replaceable(self) -> None:
+        """An earlier build is known by its manifest."""
+        *others, manifest = self.published
+        outputs.require_replaceable(manifest, outputs.MANIFEST)
+        for path in others:
+            if outputs.is_empty(manifest) and not outputs.is_empty(path):
+                raise DesignError(
+                    f"{path} has no manifest, so it is not from an earlier build; choose another "
+                    "--out, or replace it with --force"
+                )
+
     def write(self) -> None:
         settings = {
             "board": self.board.name,
@@ -75,7 +91,7 @@ class Project:
 
     def publish(self) -> list[Path]:
         """Writes the .bit, the .hwh and the manifest, and returns their paths."""
-        bit, hwh, manifest = (self.out / f"{self.name}.{kind}" for kind in ("bit", "hwh", "json"))
+        bit, hwh, manifest = self.published
         handoff = self._with_real_divisors((self.folder / "design.hwh").read_bytes())
         hwh.write_bytes(handoff)
         shutil.copyfile(self.folder / "design.bit", bit)

@@ -2,7 +2,9 @@
 
 import codecs
 import contextlib
+import fcntl
 import os
+import re
 import secrets
 import stat
 import sys
@@ -13,6 +15,7 @@ from typing import BinaryIO, TypeVar
 import click
 
 from kempool import _native
+from kempool._cli import kinds
 from kempool._cli.failure import BadInput
 
 T = TypeVar("T")
@@ -22,6 +25,9 @@ FILE = click.Path(path_type=Path, readable=False)
 
 algorithm_option = click.option(
     "--alg", metavar="ALG", help="The algorithm. Needed only if the key file does not name it."
+)
+force_option = click.option(
+    "--force", is_flag=True, help="Let an output replace any file, even a key."
 )
 password_option = click.option(
     "--password-file",
@@ -132,40 +138,34 @@ def require_distinct(first: Path, second: Path, flags: str) -> None:
 
 
 def _is_stream(path: Path) -> bool:
-    """Whether this is a pipe, a device or an open descriptor: written to, but never replaced."""
-    if os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/")):
-        return True
+    """Whether this is a pipe, a device or a descriptor open for writing: added to, not replaced."""
+    name = os.path.abspath(path)
+    name = {"/dev/stdout": "/dev/fd/1", "/dev/stderr": "/dev/fd/2"}.get(name, name)
+    if number := re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]{1,9})", name):
+        with contextlib.suppress(OSError):
+            if fcntl.fcntl(int(number[1]), fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY:
+                return True
     return os.path.exists(path) and not os.path.isfile(path)
-
-
-def _holds_private_key(data: bytes, mode: int) -> bool:
-    if b"PRIVATE KEY-----" in data:
-        return True
-    algorithms = _native.algorithms()
-    # Some raw keys are any bytes of a ciphertext's size. Only the file's mode tells them apart.
-    if mode & 0o077 and any(len(data) == row.ciphertext_size for row in algorithms):
-        algorithms = []
-    for hint in (None, *(algorithm.name for algorithm in algorithms)):
-        try:
-            _native.read_private_key(data, hint)
-        except _native.InputError as error:
-            if "encrypted" not in str(error):
-                continue
-        return True
-    return False
 
 
 class Output:
     """A file that appears whole or not at all.
 
-    Entering checks that it can be written, before any work is done. Without `force`, a private
-    output replaces nothing but an empty file, and no output replaces a private key. With
-    `keep_owner`, it takes the owner, group and mode of the file that it replaces.
+    Entering checks that it can be written, before any work is done. Without `force`, it replaces
+    only an empty file or an earlier output of its `kind`, if it has one. With `keep_owner`, it
+    takes the owner, group and mode of the file that it replaces.
     """
 
     def __init__(
-        self, path: Path, *, private: bool = False, force: bool = False, keep_owner: bool = False
+        self,
+        path: Path,
+        kind: kinds.Kind | None = None,
+        *,
+        private: bool = False,
+        force: bool = False,
+        keep_owner: bool = False,
     ) -> None:
+        self._kind = kind
         self._keep_owner = keep_owner
         self._path = path
         self._private = private
@@ -175,6 +175,8 @@ class Output:
 
     def __enter__(self) -> "Output":
         with _explained("write", self._path):
+            if self._path.is_block_device() and not self._force:
+                raise self._refusal("is a disk")
             if _is_stream(self._path):
                 descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND)
             else:
@@ -195,17 +197,21 @@ class Output:
         if self._staged is not None:
             self._staged.unlink(missing_ok=True)
 
+    def _refusal(self, finding: str) -> BadInput:
+        return BadInput(f"{self._path} {finding}; choose another name, or replace it with --force")
+
     def _refuse_loss(self) -> None:
         if self._force or not self._target.exists() or self._target.stat().st_size == 0:
             return
-        if self._private:
-            raise BadInput(f"{self._path} exists; choose another name, or replace it with --force")
+        if self._kind is None:
+            raise self._refusal("exists")
         with self._target.open("rb") as file:
-            if _holds_private_key(file.read(MAX_FILE_BYTES), self._target.stat().st_mode):
-                raise BadInput(
-                    f"{self._path} holds a private key; choose another name, or replace it with "
-                    "--force"
-                )
+            data = file.read(MAX_FILE_BYTES)
+        if self._kind.is_of(self._target, data):
+            return
+        if kinds.could_be_private_key(data):
+            raise self._refusal("holds a private key, or what could be one")
+        raise self._refusal(f"is not an earlier {self._kind.name}")
 
     def write(self, data: bytes) -> None:
         """Put the contents on disk, still under a temporary name."""
@@ -213,6 +219,8 @@ class Output:
             self._file.write(data)
             self._file.flush()
             if self._staged is not None:
+                if self._kind is not None:
+                    self._kind.mark(self._file.fileno(), data)
                 os.fsync(self._file.fileno())
 
     def commit(self) -> None:

@@ -9,7 +9,7 @@ from click.decorators import FC
 
 from kempool import _native
 from kempool._board.bench import has_own_jobs
-from kempool._cli import hw_runs, output
+from kempool._cli import files, hw_runs, output
 from kempool._cli.failure import BadInput
 from kempool._cli.hw_build import build
 from kempool._cli.hw_runs import Bitstream
@@ -81,6 +81,7 @@ hw.add_command(table_command)
     metavar="WAVEFORM",
     help="Record every signal in this VCD file. Narrow the run with --alg and --op.",
 )
+@files.force_option
 @click.option(
     "--seed",
     type=click.IntRange(0, (1 << 64) - 1),
@@ -96,6 +97,7 @@ def bench(
     parameters: tuple[str, ...],
     as_json: bool,
     trace: Path | None,
+    force: bool,
     seed: int,
 ) -> None:
     """Count cycles on a virtual board, and check every answer against software.
@@ -118,7 +120,7 @@ def bench(
     if trace is not None and len(bitstreams) > 1:
         raise BadInput("--trace records one bitstream; choose it with --alg and --op")
     rows: list[dict[str, Any]] = []
-    tracing = [] if trace is None else [f"--trace={trace}"]
+    tracing = [] if trace is None else [f"--trace={trace}"] + ["--force"] * force
     with output.progress("starting the virtual board") as update:
         for bitstream, cases in bitstreams.items():
             flags = hw_runs.design_flags(bitstream, preset, decoder, parameters) + tracing

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from kempool._cli import hw_runs, output
+from kempool._cli import files, hw_runs, output
 from kempool._cli.remote import json_option
 
 
@@ -69,6 +69,7 @@ def _describe(result: dict[str, Any]) -> list[str]:
     is_flag=True,
     help="Give Vivado plain Verilog, as Yosys elaborates it. For when it refuses the RTL.",
 )
+@files.force_option
 @json_option
 def build(
     family: str,
@@ -77,6 +78,7 @@ def build(
     decoder: str | None,
     parameters: tuple[str, ...],
     netlist: bool,
+    force: bool,
     as_json: bool,
     **options: object,
 ) -> None:
@@ -92,7 +94,7 @@ def build(
     """
     flags = hw_runs.design_flags((family, variant), preset, decoder, parameters)
     flags += [f"--{name}={value}" for name, value in options.items() if value is not None]
-    flags += ["--netlist"] * netlist
+    flags += ["--netlist"] * netlist + ["--force"] * force
     with output.progress("writing the project") as update:
         result = hw_runs.json_from("the build", "vivado", flags, update)
     if as_json:

@@ -1,5 +1,6 @@
 """key: the keys in a server's store."""
 
+import contextlib
 import dataclasses
 import re
 import sys
@@ -12,7 +13,7 @@ import click
 
 import kempool
 from kempool import _native
-from kempool._cli import files, output
+from kempool._cli import files, kinds, output
 from kempool._cli.failure import BadInput
 from kempool._cli.remote import Remote, remote_options
 
@@ -263,15 +264,15 @@ def versions(remote: Remote, name: str) -> None:
 @click.option(
     "--public-key", "path", type=files.FILE, metavar="FILE", help="Write it there instead."
 )
-@click.option("--force", is_flag=True, help="Write it even over a private key.")
+@files.force_option
 @_remote_options
 def public(remote: Remote, name: str, version: int | None, path: Path | None, force: bool) -> None:
     """Print a public key: as PEM where a standard defines that, else raw."""
-    with remote.connect() as client:
+    target = files.Output(path, kinds.PUBLIC_KEY, force=force) if path else contextlib.nullcontext()
+    with target as file, remote.connect() as client:
         found = client.get_public_key(name, version)
-    contents = found.pem.encode() if found.pem else found.public_key
-    if path is not None:
-        with files.Output(path, force=force) as file:
+        contents = found.pem.encode() if found.pem else found.public_key
+        if file is not None:
             file.write(contents)
             file.commit()
     if remote.as_json:
@@ -347,7 +348,7 @@ def destroy(remote: Remote, name: str, version: int | None, wait: str | None) ->
     required=True,
     help="Where to write it, readable by you alone.",
 )
-@click.option("--force", is_flag=True, help="Replace an existing file.")
+@files.force_option
 @_remote_options
 def export(remote: Remote, name: str, version: int | None, path: Path, force: bool) -> None:
     """Write out the private key of a key that was made exportable."""

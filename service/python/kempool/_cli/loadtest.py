@@ -15,7 +15,7 @@ import click
 
 import kempool
 from kempool import _native
-from kempool._cli import files, output
+from kempool._cli import files, kinds, output
 from kempool._cli.failure import BadInput, Failure
 from kempool._cli.remote import Remote, remote_options
 from kempool._loadtest import page, summary
@@ -132,12 +132,14 @@ def _run(test: _native.LoadTest) -> summary.Result:
 @click.option("--insecure", is_flag=True, help="Or take any certificate; nothing secret is sent.")
 @click.option("--tls-name", metavar="NAME", help="The name that they ask for.  [default: HOST]")
 @click.option("--report", type=_FILE, metavar="FILE", help="Write an HTML report.")
+@files.force_option
 @remote_options("Insist on a board, or on software.  [default: the server chooses]", timed=False)
 def loadtest(
     remote: Remote,
     scenario: Path | None,
     named: Path | None,
     report: Path | None,
+    force: bool,
     tls_handshake: str | None,
     group: str | None,
     tls_ca: Path | None,
@@ -178,7 +180,9 @@ def loadtest(
 
     with (
         _stopped_by_signals(test),
-        files.Output(report) if report else contextlib.nullcontext() as file,
+        files.Output(report, kinds.REPORT, force=force)
+        if report
+        else contextlib.nullcontext() as file,
     ):
         started = datetime.now(timezone.utc).isoformat(timespec="seconds")
         result = {"started": started, **_run(test)}
