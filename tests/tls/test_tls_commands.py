@@ -121,3 +121,20 @@ def test_the_guides_trial_of_nginx(with_board, here):
 def test_the_version_is_the_librarys_alone(service):
     result = json.loads(check("--server", service.address, "--json").stdout)
     assert re.fullmatch(r"OpenSSL [\w.+-]+ \d+ \w+ \d{4}", result["openssl"])
+
+
+def test_config_takes_credentials_from_flags_alone(tmp_path):
+    run("pki", "init", tmp_path / "pki")
+    files = {"CA": "ca.pem", "CERT": "admin.pem", "CERT_KEY": "admin.key"}
+    admin = {f"KEMPOOL_{name}": f"{tmp_path}/pki/{file}" for name, file in files.items()}
+    admin["KEMPOOL_SERVER_NAME"] = "admin.test"
+    done = run("tls", "config", env=admin)
+    assert done.stdout == run("tls", "config").stdout
+    assert "not using $KEMPOOL_CA" in done.stderr
+
+    ca = ["--ca", tmp_path / "pki/ca.pem"]
+    assert "--cert and --cert-key" in run("tls", "config", *ca, env=admin, status=2).stderr
+    own = ["--cert", tmp_path / "pki/client.pem", "--cert-key", tmp_path / "pki/client.key"]
+    text = run("tls", "config", *ca, *own, env=admin).stdout
+    assert "client.key" in text
+    assert "admin" not in text

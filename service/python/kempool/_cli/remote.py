@@ -22,6 +22,8 @@ T = TypeVar("T")
 _HARDWARE_TIMEOUT = 600.0
 _POLL_SECONDS = 0.5
 
+TLS_VARIABLES = (*_tls.VARIABLES, _tls.NAME_VARIABLE)
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 _timeout_option = click.option(
     "--timeout",
@@ -82,7 +84,7 @@ def _showing_boards(client: "kempool.Client") -> Iterator[None]:
         watcher.join()
 
 
-def _tls_options(command: Callable[..., None]) -> Callable[..., None]:
+def _tls_options(command: Callable[..., None], ambient: bool) -> Callable[..., None]:
     """Add the options of mutual TLS to a command, which gets them as `tls`."""
 
     @functools.wraps(command)
@@ -101,21 +103,21 @@ def _tls_options(command: Callable[..., None]) -> Callable[..., None]:
         ("--cert-key", "FILE", "That certificate's private key."),
         ("--server-name", "NAME", "The name in the server's certificate, if not its address's."),
     ]
-    variables = [*_tls.VARIABLES, _tls.NAME_VARIABLE]
     decorated: Callable[..., None] = wrapper
-    for (flag, metavar, text), variable in zip(options[::-1], variables[::-1], strict=True):
-        text = f"{text}  [default: ${variable}]"
-        decorated = click.option(flag, metavar=metavar, envvar=variable, help=text)(decorated)
+    for (flag, metavar, text), variable in zip(options[::-1], TLS_VARIABLES[::-1], strict=True):
+        envvar, text = (variable, f"{text}  [default: ${variable}]") if ambient else (None, text)
+        decorated = click.option(flag, metavar=metavar, envvar=envvar, help=text)(decorated)
     return decorated
 
 
 def remote_options(
-    placement_help: str | None, *, timed: bool = True
+    placement_help: str | None, *, timed: bool = True, ambient_tls: bool = True
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Add the client options to a command, which gets them as `remote`.
 
     Every client command accepts --placement, so that scripts can pass one set of options to all;
     one that has no use for it gives no help text. One that is not `timed` has its own --timeout.
+    Without `ambient_tls`, the options of TLS take no defaults from the environment.
     """
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
@@ -133,7 +135,7 @@ def remote_options(
             hidden=placement_help is None,
         )
         @json_option
-        @_tls_options
+        @functools.partial(_tls_options, ambient=ambient_tls)
         @functools.wraps(command)
         def wrapper(
             server: str | None,

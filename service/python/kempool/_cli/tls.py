@@ -13,7 +13,7 @@ import click
 import kempool
 from kempool._cli import output
 from kempool._cli.failure import BadInput
-from kempool._cli.remote import Remote, remote_options
+from kempool._cli.remote import TLS_VARIABLES, Remote, remote_options
 from kempool._provider import config
 
 _PLACEMENT_HELP = "Where the server must run the ML-KEM half."
@@ -89,7 +89,7 @@ def _render(remote: Remote, seconds: float, **settings: object) -> str:
 @click.option("--syslog", is_flag=True, help="Log there, and not on standard error.")
 @click.option("--module", type=_file, help="Where you will put a copy of the library.")
 @_timeout_option(0.02, "How long a handshake waits for the servers.")
-@remote_options(_PLACEMENT_HELP, timed=False)
+@remote_options(_PLACEMENT_HELP, timed=False, ambient_tls=False)
 def config_(
     remote: Remote,
     seconds: float,
@@ -100,8 +100,16 @@ def config_(
 ) -> None:
     """Print an openssl.cnf that points the provider at --server.
 
-    That takes several addresses with commas between them, in order of preference.
+    That takes several addresses with commas between them, in order of preference. Credentials come
+    from the flags alone, since those in the environment are yours and not the terminator's.
     """
+    # The client that checks the addresses would read them too, and pass one that needs TLS.
+    ignored = [name for name in TLS_VARIABLES if os.environ.pop(name, None)]
+    if ignored and remote.tls is None:
+        output.note(
+            f"not using ${', $'.join(ignored)}: give the terminator its own credentials with "
+            "--ca, --cert and --cert-key"
+        )
     text = _render(
         remote,
         seconds,
