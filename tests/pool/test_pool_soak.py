@@ -50,6 +50,7 @@ def measure(front):
 
 
 @pytest.mark.full
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root may list a server's descriptors")
 def test_nothing_grows(start_front):
     front = start_front()
     for board, family in zip(front.boards, ["mlkem", "mlkem", "mceliece"], strict=True):

@@ -1,6 +1,7 @@
 """Configuration, and what `kempool serve` says when it cannot start."""
 
 import http.client
+import os
 import socket
 
 import psutil
@@ -105,6 +106,7 @@ def test_a_file_in_a_sockets_place_is_kept(here, flag):
     assert (here / "notes").read_text() == "keep me"
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root may look into a server's memory")
 def test_the_server_loads_neither_grpcio_nor_numpy(server, board):
     """Either would cost tens of megabytes, and belongs to clients or agents."""
     mapped = [region.path for region in psutil.Process(server.process.pid).memory_maps()]

@@ -6,6 +6,7 @@ use std::{
 };
 
 use kempool_abi::KeyDigest;
+use kempool_memlock::PageLock;
 
 use crate::{Algorithm, Input, InputError, Job, Output, PreparedKey, Secret};
 
@@ -16,7 +17,7 @@ pub type ParsedKey = Box<dyn Fn(&Input) -> Output + Send + Sync>;
 pub struct KeptKey {
     digest: KeyDigest,
     prepared: Arc<PreparedKey>,
-    parsed: OnceLock<Option<ParsedKey>>,
+    parsed: OnceLock<(Option<ParsedKey>, Vec<PageLock>)>,
 }
 
 impl KeptKey {
@@ -47,7 +48,21 @@ impl Job {
 
     pub(crate) fn parsed_key(&self) -> Option<&ParsedKey> {
         let parse = || self.algorithm().software.parse_key(self.input());
-        (self.key_work.kept.as_ref()?.parsed.get_or_init(parse)).as_ref()
+        let (key, _) =
+            self.key_work
+                .kept
+                .as_ref()?
+                .parsed
+                .get_or_init(|| match self.keeps_private_key() {
+                    true => PageLock::for_parsed_key(parse),
+                    false => (parse(), Vec::new()),
+                });
+        key.as_ref()
+    }
+
+    /// Whether its key is a private one that outlives it, and so is to stay out of swap.
+    pub(crate) fn keeps_private_key(&self) -> bool {
+        self.key_work.kept.is_some() && matches!(self.input(), Input::Decap { .. })
     }
 }
 

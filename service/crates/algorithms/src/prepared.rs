@@ -6,13 +6,14 @@ use std::{
 };
 
 use kempool_abi::KeyDigest;
+use kempool_memlock::PageLock;
 use sha2::{Digest, Sha256};
 
 use crate::{Input, InputError, Job, KeptKey, Secret};
 
 /// What a [`crate::Preparer`] makes of one private key. The first job to need it works it out.
 #[derive(Debug, Default)]
-pub struct PreparedKey(OnceLock<Result<Secret, InputError>>);
+pub struct PreparedKey(OnceLock<Result<(Secret, Option<PageLock>), InputError>>);
 
 /// Work on one job that a board leaves to the host, and that software placement does not need.
 pub trait HostPart: Sync {
@@ -98,8 +99,13 @@ impl Job {
             return Ok(None);
         };
         let place = self.key_work.prepared.get_or_init(Arc::default);
-        let prepared = place.0.get_or_init(|| preparer.prepare(key));
-        prepared.as_ref().map(Some).map_err(Clone::clone)
+        let prepared = place.0.get_or_init(|| {
+            let prepared = preparer.prepare(key)?;
+            let lock =
+                (self.keeps_private_key()).then(|| PageLock::for_cached_key(prepared.expose()));
+            Ok((prepared, lock))
+        });
+        (prepared.as_ref().map(|(key, _)| Some(key))).map_err(Clone::clone)
     }
 
     fn key_to_cache(&self) -> Option<&[u8]> {

@@ -16,6 +16,7 @@ from kempool._cli import (
     loadtest,
     pki,
     plan,
+    secrecy,
     serve,
     store,
     tls,
@@ -29,6 +30,7 @@ class _Root(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         with failure.translated():
+            secrecy.keep_memory_off_disk()
             return super().invoke(ctx)
 
 
