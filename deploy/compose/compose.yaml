@@ -17,6 +17,11 @@ x-after-init: &after-init
   init:
     condition: service_completed_successfully
 
+x-store: &store
+  # It has the database's password.
+  KEMPOOL_CONFIG: /etc/kempool/store.toml
+  KEMPOOL_STORE_MASTER_KEY_FILE: /etc/kempool/master.key
+
 x-board: &board
   <<: *confined
   build: { <<: *build, target: board }
@@ -42,10 +47,31 @@ services:
       - ./init.sh:/init.sh:ro
       - admin:/out/admin
       - board:/out/board
+      - first-install:/out/first-install
       - grafana:/out/grafana
       - nginx:/out/nginx
       - postgres:/out/postgres
       - server:/out/server
+    tmpfs: [/tmp]
+
+  # Makes the key store, on the first install alone.
+  store:
+    <<: *confined
+    build: { <<: *build, target: server }
+    entrypoint: [sh, /store.sh]
+    healthcheck:
+      disable: true
+    depends_on:
+      <<: *after-init
+      postgres:
+        condition: service_healthy
+    environment: *store
+    networks: [database]
+    volumes:
+      - ./store.sh:/store.sh:ro
+      - first-install:/first-install
+      - server:/etc/kempool:ro
+      - server-data:/var/lib/kempool
     tmpfs: [/tmp]
 
   server:
@@ -57,10 +83,10 @@ services:
       <<: *after-init
       postgres:
         condition: service_healthy
+      store:
+        condition: service_completed_successfully
     environment:
-      # It has the database's password.
-      KEMPOOL_CONFIG: /etc/kempool/store.toml
-      KEMPOOL_STORE_MASTER_KEY_FILE: /etc/kempool/master.key
+      <<: *store
       KEMPOOL_LISTEN: 0.0.0.0:7443
       KEMPOOL_POLICY: /etc/kempool/policy.toml
       KEMPOOL_TLS_CERTIFICATE: /etc/kempool/server.pem
@@ -75,7 +101,7 @@ services:
       KEMPOOL_POOL_LATENCY_BUDGET: 200ms
     networks: [default, boards, database]
     ports: ["127.0.0.1:7443:7443"]
-    volumes: ["server:/etc/kempool:ro"]
+    volumes: ["server:/etc/kempool:ro", "server-data:/var/lib/kempool"]
     tmpfs: [/tmp]
 
   board-1:
@@ -170,6 +196,7 @@ networks:
 volumes:
   admin:
   board:
+  first-install:
   grafana:
   grafana-data:
   nginx:
@@ -177,3 +204,4 @@ volumes:
   postgres-data:
   prometheus-data:
   server:
+  server-data:

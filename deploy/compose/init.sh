@@ -24,6 +24,10 @@ password() {
     od -An -N24 -tx1 /dev/urandom | tr -d ' \n'
 }
 
+# Only an installation that has no file yet may make a key store. store.sh uses this note up.
+[ -n "$(find /out -type f)" ] || touch /out/first-install/make-store
+chown $kempool /out/first-install
+
 cd "$work"
 password > grafana
 give_once grafana grafana/password $grafana
@@ -42,6 +46,7 @@ elif [ -e /out/server/issued ]; then
     exit
 fi
 
+# The SQLite stores that these make go with $work. The server's own store is in PostgreSQL.
 kempool pki init pki --host server --client nginx --days 365 > /dev/null
 # The site has an authority of its own, so that its key opens nothing else.
 kempool pki init site --host nginx --days 365 > /dev/null

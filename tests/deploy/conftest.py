@@ -21,8 +21,8 @@ def cluster():
 
 
 @pytest.fixture
-def database(cluster):
-    return cluster.database()
+def database(cluster, pki):
+    return pki.new_store(cluster)
 
 
 @pytest.fixture(scope="session")

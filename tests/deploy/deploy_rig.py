@@ -76,6 +76,14 @@ class Pki:
         self.folder = folder
         run("pki", "init", folder, "--host", "kem.test")
 
+    def new_store(self, cluster):
+        """A new database, with an empty store under this master key."""
+        database = cluster.database()
+        variables = {"KEMPOOL_STORE_URL": database.url, "KEMPOOL_STORE_TIMEOUT": f"{PATIENCE}s"}
+        data = ["--data-dir", self.folder / database.name]
+        run("store", "init", "--config", self.folder / "kempool.toml", *data, env=variables)
+        return database
+
     def tls(self, name):
         files = (self.folder / file for file in ("ca.pem", f"{name}.pem", f"{name}.key"))
         return kempool.Tls(*files, server_name="kem.test")
@@ -141,7 +149,7 @@ def documented_values():
 
 
 def pod_files(objects, name, pki, url, folder):
-    """Does a kubelet's part for a Deployment: its container, variables, and filled volumes."""
+    """Does a kubelet's part for a Deployment or Job: its container, variables and volumes."""
 
     def certificate(stem):
         files = {"tls.crt": f"{stem}.pem", "tls.key": f"{stem}.key", "ca.crt": "ca.pem"}
@@ -152,7 +160,8 @@ def pod_files(objects, name, pki, url, folder):
         "kempool-boards": certificate("board"),
         "kempool-store": {"url": url, "master.key": (pki.folder / "master.key").read_text()},
     }
-    pod = objects["Deployment", name]["spec"]["template"]["spec"]
+    owner = objects.get(("Job", name)) or objects["Deployment", name]
+    pod = owner["spec"]["template"]["spec"]
     [container] = pod["containers"]
     variables, mounts = {}, {}
     for variable in container["env"]:

@@ -89,11 +89,13 @@ def test_each_selector_finds_its_own_pods_alone():
     objects = rendered(values, f"--set-file=monitoring.rules={alerts}")
     assert objects.pop(("PrometheusRule", "kempool"))["spec"] == yaml.safe_load(alerts.read_text())
     del objects["ConfigMap", "kempool"]
+    job = objects.pop(("Job", "kempool-store"))
     pods = {
         name: each["spec"]["template"]["metadata"]["labels"]
         for (kind, name), each in objects.items()
         if kind == "Deployment"
     }
+    pods["kempool-store"] = job["spec"]["template"]["metadata"]["labels"]
     for (kind, name), each in objects.items():
         selector = each["spec"].get("selector") or each["spec"]["podSelector"]
         wanted = selector.get("matchLabels", selector).items()
@@ -120,6 +122,7 @@ def test_a_server_runs_on_what_the_chart_renders(tmp_path, pki, database, boards
     config["kempool.toml"] = moved(config["kempool.toml"])
     container, variables, _ = pod_files(objects, "kempool", pki, database.url, tmp_path)
     variables = dict(Replica.PATIENT) | {name: moved(text) for name, text in variables.items()}
+    variables["XDG_DATA_HOME"] = f"{tmp_path}/var/lib"
     command = [BIN / "kempool", *map(moved, container["args"])]
     ports = {port["name"]: port["containerPort"] for port in container["ports"]}
     with Daemon(command, tmp_path / "log", env=environment(**variables)) as server:
@@ -134,9 +137,7 @@ def test_a_server_runs_on_what_the_chart_renders(tmp_path, pki, database, boards
             admin.create_key("stored", ALG)
             sent = admin.encapsulate_by_name("stored", placement="hardware")
         assert sent.execution.backend == "simulator"
-        assert database.values("SELECT count(*) FROM pg_tables WHERE schemaname = 'public'") != [
-            "0"
-        ]
+        assert database.values("SELECT name FROM kempool_keys") == ["stored"]
         assert "every user may read" not in server.log
 
 
@@ -205,6 +206,9 @@ def test_a_kube_apiserver_accepts_the_chart_under_restricted_pod_security(kubeco
     assert "enableServiceLink" in complaints(objects)
 
     target = ["kempool", f"--kubeconfig={kubeconfig}", "--namespace=kem"]
-    for verb, values in ("install", VALUES), ("upgrade", EVERYTHING):
+    # No Job ends here, so the install must not wait for the one that makes the store.
+    restoring = VALUES | {"store": VALUES["store"] | {"create": False}}
+    for verb, values in ("install", restoring), ("upgrade", EVERYTHING):
         assert "Warning" not in helm(verb, *target, values=values).stderr
+    assert kubectl(kubeconfig, "get", "jobs", "--output=name").stdout == ""
     assert len(kubectl(kubeconfig, "get", "deployments", "--output=name").stdout.split()) == 2

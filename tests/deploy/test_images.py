@@ -142,6 +142,9 @@ class Stack(Host):
         mounts = [f"{self.volume(f'{name}-tmp', 0o1777)}:{it}" for it in service.get("tmpfs", [])]
         for it in service["volumes"]:
             source = it["source"] if it["type"] == "bind" else self.volume(it["source"])
+            if it["target"] == "/var/lib/kempool":
+                # An engine gives an empty volume the owner of the image's folder.
+                os.chown(source, 10001, 10001)
             mounts.append(f"{source}:{it['target']}{':ro' if it.get('read_only') else ''}")
         options = [f"--user={service['user']}"] if "user" in service else []
         if "cap_drop" in service:
@@ -259,6 +262,8 @@ def test_the_charts_pods_work_together(buildah, tmp_path, pki):
             inside = host.container(name, image, variables, volumes)
             arguments = [word.replace("$(POD)", f"{name}-0") for word in container["args"]]
             command = [*inside, *buildah.config(image)["Entrypoint"], *arguments]
+            if image == "server":
+                output(*inside, "kempool", "store", "init")
             pods.append(host.start(name, command))
         pods[-1].wait_for(lambda: '"ready: ' in pods[-1].log, "the server")
         admin = {"KEMPOOL_SERVER": "kem.test:7443", "KEMPOOL_CA": "/pki/ca.pem"}

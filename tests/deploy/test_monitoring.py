@@ -98,7 +98,7 @@ class Prometheus(Daemon):
 def server(tmp_path_factory, pki, cluster, boards):
     place = tmp_path_factory.mktemp("scraped"), new_host()
     settings = {"KEMPOOL_RESEARCH_ALGORITHMS": "all"}
-    with Replica(*place, pki, cluster.database(), boards, **settings) as running:
+    with Replica(*place, pki, pki.new_store(cluster), boards, **settings) as running:
         running.wait_for_boards()
         running.client.create_key("stored", ALG)
         yield running

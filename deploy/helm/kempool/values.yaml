@@ -19,6 +19,10 @@ store:
   # Required: a Secret with `url` (postgresql://...) and `master.key`. Its other entries are files
   # in /etc/kempool/store/, such as an authority for the URL's sslrootcert.
   secretName: ""
+  # Whether `helm install` makes an empty store in the database, if there is none. No upgrade,
+  # rollback or restart does. Turn it off if you restore a backup. With a tool that renders every
+  # change as an install (Argo CD, `helm template`), turn it off after the first time.
+  create: true
 
 # Required: the policy's grants, each with `who` and `allow`, and perhaps `keys`, `rate` and
 # `burst`. A change reaches running servers without a restart.

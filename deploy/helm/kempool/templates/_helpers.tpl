@@ -42,6 +42,41 @@ securityContext:
     drop: [ALL]
 {{- end }}
 
+{{- define "kempool.image" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
+{{/* The next three are items of a container's env, a pod's volumes and a network policy's egress. */}}
+{{- define "kempool.storeUrl" -}}
+- name: KEMPOOL_STORE_URL
+  valueFrom:
+    secretKeyRef:
+      name: {{ .Values.store.secretName | quote }}
+      key: url
+{{- end }}
+
+{{- define "kempool.storeVolumes" -}}
+- name: store
+  secret:
+    secretName: {{ .Values.store.secretName | quote }}
+    defaultMode: 0440
+# The data folder, where a server remembers how far the store had come.
+- name: data
+  emptyDir: { sizeLimit: 64Mi }
+- name: tmp
+  emptyDir: { medium: Memory, sizeLimit: 64Mi }
+{{- end }}
+
+{{- define "kempool.storeEgress" -}}
+# Clusters put their name servers in different places.
+- ports: [{ port: 53, protocol: UDP }, { port: 53, protocol: TCP }]
+{{- with .Values.networkPolicy.database }}
+- to: {{ toJson . }}
+  ports: [{ port: {{ $.Values.networkPolicy.databasePort }} }]
+{{- end }}
+{{- end }}
+
 {{- define "kempool.config" -}}
 {{- $boards := .Values.boards.addresses -}}
 {{- if .Values.virtualBoards.replicas -}}

@@ -21,12 +21,7 @@ spec:
       ports: [{ port: 7080 }]
     {{- end }}
   egress:
-    # Clusters put their name servers in different places.
-    - ports: [{ port: 53, protocol: UDP }, { port: 53, protocol: TCP }]
-    {{- with .Values.networkPolicy.database }}
-    - to: {{ toJson . }}
-      ports: [{ port: {{ $.Values.networkPolicy.databasePort }} }]
-    {{- end }}
+    {{- include "kempool.storeEgress" . | nindent 4 }}
     {{- if and .Values.boards.addresses .Values.boards.cidrs }}
     - to:
         {{- range .Values.boards.cidrs }}

@@ -9,6 +9,7 @@ spec:
   replicas: {{ .Values.replicas }}
   # Time for a new replica to find and test the boards, which its readiness does not wait for.
   minReadySeconds: 10
+  # A pod with the wrong master key never becomes ready, so no old pod makes way for it.
   strategy:
     rollingUpdate:
       maxSurge: 1
@@ -38,10 +39,7 @@ spec:
             matchLabels: {{- include "kempool.selector" $server | nindent 14 }}
       containers:
         - name: server
-          {{- with .Values.image }}
-          image: {{ printf "%s:%s" .repository (.tag | default $.Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ .pullPolicy }}
-          {{- end }}
+          {{- include "kempool.image" . | nindent 10 }}
           args:
             - serve
             - --listen=0.0.0.0:7443
@@ -51,11 +49,7 @@ spec:
             # Not a flag, so that `kubectl exec ... -- kempool store check` finds it too.
             - name: KEMPOOL_CONFIG
               value: /etc/kempool/config/kempool.toml
-            - name: KEMPOOL_STORE_URL
-              valueFrom:
-                secretKeyRef:
-                  name: {{ .Values.store.secretName | quote }}
-                  key: url
+            {{- include "kempool.storeUrl" . | nindent 12 }}
           ports:
             - { name: grpc, containerPort: 7443 }
             - { name: https, containerPort: 7444 }
@@ -80,6 +74,7 @@ spec:
             - { name: config, mountPath: /etc/kempool/config, readOnly: true }
             - { name: tls, mountPath: /etc/kempool/tls, readOnly: true }
             - { name: store, mountPath: /etc/kempool/store, readOnly: true }
+            - { name: data, mountPath: /var/lib/kempool }
             - { name: tmp, mountPath: /tmp }
       volumes:
         - name: config
@@ -89,12 +84,7 @@ spec:
           secret:
             secretName: {{ .Values.tls.secretName | quote }}
             defaultMode: 0440
-        - name: store
-          secret:
-            secretName: {{ .Values.store.secretName | quote }}
-            defaultMode: 0440
-        - name: tmp
-          emptyDir: { medium: Memory, sizeLimit: 64Mi }
+        {{- include "kempool.storeVolumes" . | nindent 8 }}
 ---
 apiVersion: v1
 kind: Service
