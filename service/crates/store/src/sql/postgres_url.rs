@@ -19,6 +19,7 @@ use tokio_postgres::{
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::postgres_trust::NamedRoots;
 use crate::{Result, StoreError};
 
 /// Where Debian and Alpine, Red Hat, and SUSE keep the authorities that they trust.
@@ -28,16 +29,22 @@ const SYSTEM_ROOTS: [&str; 3] = [
     "/etc/ssl/ca-bundle.pem",
 ];
 
+const EXPECTED: &str = "expected postgresql://USER:PASSWORD@HOST:PORT/DATABASE with only libpq's \
+                        usual parameters; a password's special characters need percent-encoding";
+
 pub(super) struct Target {
     pub(super) config: Config,
     roots: Option<PathBuf>,
+    /// Counts only with `roots`. The system's authorities vouch for anybody's name.
+    checks_name: bool,
     identity: Option<(PathBuf, PathBuf)>,
 }
 
 impl Target {
     /// Reads what follows the scheme. No error repeats any of it, since it may hold a password.
     pub(super) fn parse(url: &str) -> std::result::Result<Self, String> {
-        let (base, query) = url.split_once('?').unwrap_or((url, ""));
+        let (credentials, place) = split_credentials(url.strip_prefix("//").ok_or(EXPECTED)?)?;
+        let (base, query) = place.split_once('?').unwrap_or((place, ""));
         let (mut mode, mut roots, mut certificate, mut key) = (None, None, None, None);
         let mut others = Vec::new();
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
@@ -51,12 +58,12 @@ impl Target {
                 _ => others.push(pair),
             }
         }
-        let mut config: Config = format!("postgresql:{base}?{}", others.join("&"))
-            .parse()
-            .map_err(|_| {
-                "expected postgresql://USER:PASSWORD@HOST:PORT/DATABASE with only libpq's usual \
-                 parameters; a password's special characters need percent-encoding"
-            })?;
+        // The library ends the credentials at the first `@`, so it gets to see no other.
+        let place = format!("{base}?{}", others.join("&"));
+        let parts = credentials.into_iter().chain([place.as_str()]);
+        let parts: Vec<_> = parts.map(|part| part.replace('@', "%40")).collect();
+        let mut config: Config =
+            (format!("postgresql://{}", parts.join("@")).parse()).map_err(|_| EXPECTED)?;
         if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
             return Err("it names no host; for a Unix socket, add ?host=FOLDER".into());
         }
@@ -78,6 +85,7 @@ impl Target {
         }
         Ok(Self {
             config,
+            checks_name: mode.as_deref() != Some("verify-ca"),
             roots: roots.filter(|path| path != "system").map(PathBuf::from),
             identity: match (certificate, key) {
                 (Some(certificate), Some(key)) => Some((certificate.into(), key.into())),
@@ -87,19 +95,21 @@ impl Target {
         })
     }
 
-    /// Reads the files afresh, so that a new connection gets renewed certificates. The server's
-    /// chain and name are always checked.
+    /// Reads the files afresh, so that a new connection gets renewed certificates.
     pub(super) fn tls(&self) -> Result<MakeRustlsConnect> {
-        let mut roots = RootCertStore::empty();
-        if self.config.get_ssl_mode() != SslMode::Disable {
-            let system = SYSTEM_ROOTS.iter().map(Path::new).find(|it| it.exists());
-            let path = (self.roots.as_deref().or(system)).unwrap_or(Path::new(SYSTEM_ROOTS[0]));
-            roots.add_parsable_certificates(certificates(path)?);
-        }
-        let builder = ClientConfig::builder_with_provider(Arc::new(default_provider()))
+        let provider = Arc::new(default_provider());
+        let algorithms = provider.signature_verification_algorithms;
+        let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
-            .map_err(StoreError::unavailable)?
-            .with_root_certificates(roots);
+            .map_err(StoreError::unavailable)?;
+        let builder = match (self.config.get_ssl_mode(), &self.roots) {
+            (SslMode::Disable, _) => builder.with_root_certificates(RootCertStore::empty()),
+            (_, None) => builder.with_root_certificates(system_roots()?),
+            (_, Some(path)) => {
+                let roots = NamedRoots::new(certificates(path)?, self.checks_name, algorithms);
+                (builder.dangerous()).with_custom_certificate_verifier(Arc::new(roots))
+            }
+        };
         Ok(MakeRustlsConnect::new(match &self.identity {
             None => builder.with_no_client_auth(),
             Some((certificate, key)) => {
@@ -110,6 +120,38 @@ impl Target {
             }
         }))
     }
+}
+
+/// Parts `USER:PASSWORD` from what follows it, at the last `@`. That lets a password hold any bare
+/// character. It refuses to guess where that `@` could belong to a database's name or a parameter,
+/// since a wrong guess would take a piece of a password for the host.
+fn split_credentials(url: &str) -> std::result::Result<(Option<&str>, &str), &'static str> {
+    let before_query = url.split('?').next().unwrap_or_default();
+    // With no colon before the parameters, there is no password that could run on into them.
+    let reach = match before_query.contains(':') {
+        true => url,
+        false => before_query,
+    };
+    let Some(at) = reach.rfind('@') else {
+        return Ok((None, url));
+    };
+    let credentials = &url[..at];
+    let has = |first, then| (credentials.split_once(first)).is_some_and(|it| it.1.contains(then));
+    let user = credentials.split(':').next().unwrap_or_default();
+    if has('@', '/') || has('?', '=') || user.contains('/') {
+        return Err(
+            "it is unclear which @ comes before the host; write every other @ as %40, \
+                    and in the user and the password write / as %2F and ? as %3F",
+        );
+    }
+    Ok((Some(credentials), &url[at + 1..]))
+}
+
+fn system_roots() -> Result<RootCertStore> {
+    let found = SYSTEM_ROOTS.iter().map(Path::new).find(|it| it.exists());
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates(found.unwrap_or(Path::new(SYSTEM_ROOTS[0])))?);
+    Ok(roots)
 }
 
 fn is_local(host: &Host) -> bool {
@@ -170,6 +212,46 @@ mod tests {
         ] {
             let mode = Target::parse(url).unwrap().config.get_ssl_mode();
             assert_eq!(mode == SslMode::Require, encrypted, "{url}");
+        }
+    }
+
+    #[test]
+    fn a_password_with_bare_characters_is_read_whole_or_refused() {
+        let marks = ["", "@", "/", "?", "#", ":", "=", "&", ",", "["];
+        let pairs = marks.iter().flat_map(|a| marks.map(|b| (*a, b)));
+        for (first, second) in pairs {
+            let password = format!("12{first}hunter{second}hunter");
+            let parsed = Target::parse(&format!("//u:{password}@localhost:1/d?sslmode=disable"));
+            if matches!((first, second), ("@", "/") | ("?", "=")) {
+                let error = parsed.err().unwrap();
+                assert!(error.contains("%40") && !error.contains("hunter"));
+                continue;
+            }
+            let target = parsed.unwrap();
+            assert_eq!(target.config.get_password(), Some(password.as_bytes()));
+            assert_eq!(target.config.get_user(), Some("u"));
+            assert_eq!(target.to_string(), "postgresql://localhost/d");
+        }
+    }
+
+    #[test]
+    fn an_at_sign_elsewhere_never_moves_the_host() {
+        for (url, user) in [
+            ("//me@corp:p@localhost/d", "me@corp"),
+            ("//localhost/d?user=me@corp", "me@corp"),
+            ("//u@localhost/d?password=a:b@localhost", "u"),
+            ("//u:p@localhost/d?application_name=a%40b", "u"),
+        ] {
+            let target = Target::parse(url).unwrap();
+            assert_eq!(target.config.get_user(), Some(user));
+            assert_eq!(target.to_string(), "postgresql://localhost/d");
+        }
+        for url in [
+            "//u@localhost:1/d?password=a@localhost",
+            "//u:p@localhost/d@localhost",
+            "//localhost/d@localhost",
+        ] {
+            assert!(Target::parse(url).err().unwrap().contains("%40"), "{url}");
         }
     }
 
