@@ -1,6 +1,7 @@
 import pytest
 
 from keys_support import Postgres, Sqlite, serve
+from site_support import Site
 from testkit.fixtures import board, here, server  # noqa: F401
 from testkit.serving import Server
 
@@ -21,6 +22,14 @@ def _database(request, folder):
 def database(request, tmp_path):
     """An empty database of each kind."""
     return _database(request, tmp_path)
+
+
+@pytest.fixture
+def site(database, tmp_path):
+    """A store that `kempool store init` has made, with no server yet."""
+    with Site(tmp_path, database, MIN_DESTROY_WAIT="0s") as made:
+        made.command("init")
+        yield made
 
 
 @pytest.fixture(scope="session", params=["sqlite", "postgres"])

@@ -56,6 +56,10 @@ def reason_of(call):
     return None
 
 
+def becomes(reason, call):
+    wait_until(lambda: reason_of(call) == reason, f"the reason {reason}")
+
+
 def opens(client, name, sent):
     opened = client.decapsulate_by_name(name, sent.key_version, sent.ciphertext)
     return opened.shared_secret == sent.shared_secret
@@ -84,6 +88,20 @@ class Sqlite:
 
     def literal(self, data):
         return f"x'{data.hex()}'"
+
+    def copy(self):
+        memory = sqlite3.connect(":memory:")
+        with contextlib.closing(sqlite3.connect(self.path, timeout=PATIENCE)) as connection:
+            connection.backup(memory)
+        return memory
+
+    def go_back(self, copy):
+        with contextlib.closing(sqlite3.connect(self.path, timeout=PATIENCE)) as connection:
+            copy.backup(connection)
+
+    def lose(self):
+        for path in self.path.parent.glob(f"{self.path.name}*"):
+            path.unlink(missing_ok=True)
 
     def on_disk(self):
         return b"".join(path.read_bytes() for path in self.path.parent.glob(f"{self.path.name}*"))
@@ -114,6 +132,19 @@ class Postgres:
 
     def literal(self, data):
         return f"'\\x{data.hex()}'"
+
+    def copy(self):
+        return self._cluster.run("pg_dump", "--no-owner", self.name).stdout
+
+    def go_back(self, copy):
+        """As a failover does, it cuts every connection, and then has other contents."""
+        other = self._cluster.database()
+        other.sql(copy)
+        rename = f"ALTER DATABASE {other.name} RENAME TO {self.name}"
+        self._cluster.psql("postgres", f"DROP DATABASE {self.name} (FORCE); {rename}")
+
+    def lose(self):
+        self.go_back("")
 
     def on_disk(self):
         self.sql("CHECKPOINT")

@@ -12,6 +12,7 @@ from keys_support import (
     NEW,
     Postgres,
     Sqlite,
+    becomes,
     opens,
     raw_keys_work,
     reason_of,
@@ -37,10 +38,6 @@ CHANGES = {
     "kempool_keys": COMMON | {"first_version": "2", "latest_version": "7", "next_version": "1"},
     "kempool_versions": COMMON | {"imported": "0", "idempotency_id": "'x'"},
 }
-
-
-def becomes(reason, call):
-    wait_until(lambda: reason_of(call) == reason, f"the reason {reason}")
 
 
 @pytest.mark.parametrize("half", ["private_key", "public_key"])
@@ -95,7 +92,7 @@ def test_an_altered_date_destroys_nothing(replicas, client, name):
     client.create_key(f"{name}/a", ALG)
     scheduled = client.destroy_key(f"{name}/a")
     update = f"UPDATE kempool_keys SET destroy_at = %d WHERE name = '{name}/a'"
-    database.sql(update % 1)
+    database.sql(f"DELETE FROM kempool_waits WHERE name = '{name}/a'; {update % 1}")
     replicas[0].wait_for_log(f"cannot erase it[^\n]*{name}/a")
     database.sql(update % round(scheduled.destroy_time.timestamp() * 1000))
     client.enable_key(f"{name}/a")
@@ -120,7 +117,7 @@ def test_a_wrong_master_key_and_a_newer_schema(database, tmp_path):
         assert raw_keys_work(right.client)
         assert "upgrade" in store_command(database, "check", status=1).stderr
 
-        database.sql("UPDATE kempool_store SET schema_version = 1")
+        database.sql("UPDATE kempool_store SET schema_version = 2")
         becomes(None, lambda: opens(right.client, "k", sent))
         assert opens(right.client, "k", sent)
         assert [key.latest_version for key in right.client.list_keys().rows] == [1]
@@ -154,7 +151,7 @@ def test_no_write_goes_to_a_file_that_has_been_removed(tmp_path):
         with refused("STORE_UNAVAILABLE", "No such file"):
             server.client.rotate_key("k")
         store_command(database, "restore", tmp_path / "backup")
-        assert server.client.rotate_key("k").latest_version == 2
+        assert server.client.rotate_key("k").latest_version > 1_000_000
     assert "2 versions" in store_command(database, "check").stderr
 
 

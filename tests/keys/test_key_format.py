@@ -51,8 +51,10 @@ def test_an_old_store_opens_and_takes_writes(database, tmp_path, fixture, source
         assert client.export_key("imported/seed").private_key == exchange().seed
         again = client.create_key("rotated", "ML-KEM-512", hardware="allow", idempotency_id="first")
         assert again.version.version == 1
-        assert client.rotate_key("rotated").latest_version == 5
-        assert client.create_key("destroyed", ALG).latest_version == 2
+        made = [client.rotate_key("rotated"), client.create_key("destroyed", ALG)]
+        numbers = [key.latest_version for key in made]
+        assert min(numbers) > 1_000_000 if source == "backup" else numbers == [5, 2]
+    store_command(database, "check")
 
 
 def test_the_manual_is_enough_to_open_a_seal(plain, name):

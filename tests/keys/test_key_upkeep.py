@@ -1,7 +1,9 @@
 """Master keys, backups, and which stores --dev opens."""
 
 import json
+from dataclasses import replace
 from datetime import timedelta
+from unittest.mock import ANY
 
 import pytest
 
@@ -27,12 +29,11 @@ def test_master_keys_rotate_replica_by_replica(database, tmp_path):
         before = survey(database, "check")
         assert before["rows_by_master_key"] == {before["active_master_key"]: 140}
 
+    with serve(tmp_path / "b", database, BOTH) as both:
         after = survey(database, "reseal", ring=BOTH)
         assert after["rows_by_master_key"] == {after["active_master_key"]: 140}
         assert after["active_master_key"] != before["active_master_key"]
         both.client.rotate_key("k0")
-        with refused("WRONG_MASTER_KEY", after["active_master_key"]):
-            old.client.rotate_key("k0")
     with serve(tmp_path / "a", database, NEW) as new:
         assert all(opens(new.client, *pair) for pair in zip(names, sent, strict=True))
     assert survey(database, "check", ring=NEW)["versions"] == 71
@@ -54,9 +55,9 @@ def test_a_backup_restores_into_the_other_kind_of_database(database, cluster, he
 
         assert "already holds" in store_command(database, "restore", "file", status=2).stderr
         store_command(target, "restore", "file", "--skip-versions", 10, status=1)
-        assert restored.client.list_keys().rows == listed
+        assert restored.client.list_keys().rows == [replace(it, next_version=ANY) for it in listed]
         assert opens(restored.client, "k", sent)
-        assert restored.client.rotate_key("k").latest_version == 12
+        assert restored.client.rotate_key("k").latest_version > 1_000_010
         with refused("KEY_NOT_FOUND"):
             restored.client.decapsulate_by_name("k", 2, sent.ciphertext)
         with refused("STORE_DAMAGED"):
@@ -96,7 +97,7 @@ def production(folder, **variables):
     return server
 
 
-def test_outside_dev_a_store_needs_only_a_master_key(here):
+def test_outside_dev_a_store_needs_a_master_key_and_init(here):
     with production(here) as server:
         with refused("NO_KEY_STORE", "master key"):
             server.client.create_key("k", ALG)
@@ -104,6 +105,7 @@ def test_outside_dev_a_store_needs_only_a_master_key(here):
 
     run("store", "master-key", "ring")
     assert (here / "ring").stat().st_mode & 0o777 == 0o600
+    run("store", "init", "--data-dir", "data", env={"KEMPOOL_STORE_MASTER_KEY_FILE": "ring"})
     with production(here, KEMPOOL_STORE_MASTER_KEY_FILE="ring") as server:
         server.client.create_key("k", ALG)
         with refused("INVALID_FIELD", "min_destroy_wait"):

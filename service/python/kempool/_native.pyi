@@ -270,11 +270,18 @@ class Survey:
         """What is wrong with the first hundred unreadable rows."""
 
 def check_store(settings: Settings) -> Survey: ...
-def reseal_store(settings: Settings) -> Survey: ...
+def init_store(settings: Settings, if_missing: bool) -> Survey: ...
+def recover_store(settings: Settings) -> Survey: ...
+def reseal_store(settings: Settings, wait_s: int) -> Survey: ...
 def back_up_store(settings: Settings, path: str) -> Survey:
     """Append a backup to a file that exists."""
 
 def restore_store(settings: Settings, path: str, skip_versions: int) -> Survey: ...
+def record_command(
+    settings: Settings, action: str, path: PathLike[str] | None, outcome: str
+) -> None:
+    """Append a line to the audit log, and sync it."""
+
 def new_master_key() -> str:
     """A line for a ring's file."""
 

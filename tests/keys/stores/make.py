@@ -3,8 +3,10 @@
 Run it once for each new schema. An existing fixture is never made again.
 """
 
+import contextlib
 import dataclasses
 import json
+import sqlite3
 import sys
 import tempfile
 from datetime import timedelta
@@ -30,6 +32,8 @@ def fill(client):
     client.create_key("destroyed", "ML-KEM-512")
     for name in ("imported/seed", "imported/expanded", "public", "hybrid", "disabled", "destroyed"):
         sent.append((name, client.encapsulate_by_name(name)))
+    client.create_key("waiting", "ML-KEM-512")
+    client.destroy_key("waiting")
     client.disable_key("disabled")
     client.disable_key("rotated", 2)
     for name, version in (("rotated", 1), ("destroyed", None)):
@@ -53,6 +57,8 @@ def fill(client):
         for name, it in sent
     ]
     keys = [dataclasses.asdict(key) for key in client.list_keys(show_destroyed=True).rows]
+    for key in keys:
+        del key["next_version"]  # A restore changes it.
     return {"keys": keys, "exchanges": exchanges}
 
 
@@ -64,10 +70,19 @@ def main(name):
         expected = fill(server.client)
     (folder / "expected.json").write_text(json.dumps(expected, indent=1, default=str) + "\n")
     store_command(database, "backup", folder / "backup")
-    database.sql("PRAGMA wal_checkpoint(TRUNCATE)")
-    with Postgres.cluster() as cluster:
+    database.sql("DELETE FROM kempool_replicas; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+    with (
+        Postgres.cluster() as cluster,
+        contextlib.closing(sqlite3.connect(database.path)) as source,
+    ):
+        # A restore would move the numbers on, so it only makes the tables, and the rows are copied.
         copy = cluster.database()
         store_command(copy, "restore", folder / "backup")
+        for table in database.values("SELECT name FROM sqlite_master WHERE type = 'table'"):
+            copy.sql(f"DELETE FROM {table}")
+            for row in source.execute(f"SELECT * FROM {table}"):
+                values = [copy.literal(it) if isinstance(it, bytes) else repr(it) for it in row]
+                copy.sql(f"INSERT INTO {table} VALUES ({', '.join(values)})")
         dump = cluster.run("pg_dump", "--no-owner", "--inserts", copy.name).stdout
     # Comments, settings and psql's own commands vary with the version of PostgreSQL.
     lines = [

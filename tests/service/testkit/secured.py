@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 import kempool
 from testkit.programs import from_conda
-from testkit.serving import PATIENCE, Server, wait_until
+from testkit.serving import PATIENCE, Server, wait_until, run
 
 PEM = serialization.Encoding.PEM
 DAY = datetime.timedelta(days=1)
@@ -107,6 +107,8 @@ class Secured(Server):
             "KEMPOOL_TLS_REVOKED": self.revoked,
             "KEMPOOL_AUDIT_LOG": self.audit_file,
         }
+        if "KEMPOOL_STORE_MASTER_KEY" in (env or {}):
+            run("store", "init", "--if-missing", "--data-dir", folder / "data", env=env)
         flags = ["--https", "127.0.0.1:0", "--policy", self.policy, *flags]
         super().__init__(folder, *flags, env=settings | (env or {}))
         self.https = re.search("HTTPS on ([^;]+)", self.log)[1]

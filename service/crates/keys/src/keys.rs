@@ -6,6 +6,7 @@ use std::{
 use kempool_metrics::{Counters, Kind, Metric, Sample};
 use kempool_settings::StoreSettings;
 use kempool_store::Store;
+use tokio::sync::watch;
 
 use crate::cache::Cache;
 
@@ -15,6 +16,7 @@ pub struct Keys {
     pub(crate) settings: StoreSettings,
     /// By "hit", then "miss".
     pub(crate) lookups: Counters<1>,
+    pub(crate) is_fit: watch::Sender<bool>,
     cache: Mutex<Cache>,
 }
 
@@ -29,8 +31,15 @@ impl Keys {
                 "Uses of a stored key, by whether it was in the cache.",
                 [("cache", vec!["hit", "miss"])],
             ),
+            is_fit: watch::Sender::new(true),
             cache: Mutex::new(Cache::new(settings.cache_bytes)),
         })
+    }
+
+    /// False while this server's own settings keep it from the store, as a wrong master key does.
+    /// A fault of the store does not count: it strikes all replicas, and raw keys still work.
+    pub fn fitness(&self) -> watch::Receiver<bool> {
+        self.is_fit.subscribe()
     }
 
     pub(crate) fn cache(&self) -> MutexGuard<'_, Cache> {

@@ -8,6 +8,7 @@ mod lookup;
 mod names;
 mod reading;
 mod set_up;
+mod stops;
 mod watch;
 
 pub use error::KeyError;
@@ -16,7 +17,7 @@ pub use lifecycle::{Addition, Change, NewVersion};
 pub use lookup::{Lookup, UsableKey};
 pub use names::check_name;
 pub use reading::{Described, Page};
-pub use set_up::configured_store;
+pub use set_up::{User, configured_store, ring_file};
 
 type Result<T> = std::result::Result<T, KeyError>;
 

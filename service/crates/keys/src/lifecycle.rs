@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use kempool_store::{KeyRow, Life, Material, State, Traits, Transaction, VersionRow, fingerprint};
+use kempool_store::{
+    KeyRow, Life, MAX_VERSION, Material, State, Traits, Transaction, VersionRow, fingerprint,
+};
 
 use crate::{
     Described, KeyError, Keys, Result, check_name,
@@ -13,8 +15,6 @@ use crate::{
 };
 
 const MAX_DESTROY_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
-/// So that a version fits the signed integers of every client's language.
-const MAX_VERSION: u32 = i32::MAX as u32;
 
 /// What a new version is to its key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,7 +95,9 @@ impl Keys {
                 destroy_at: 0,
             },
             fingerprint: fingerprint(&new.material.public_key),
-            version: old.as_ref().map_or(1, |key| key.next_version),
+            version: old
+                .as_ref()
+                .map_or(store.least_version(), |key| key.next_version),
             imported: new.imported,
             idempotency_id: new.idempotency_id,
         };
@@ -106,12 +108,19 @@ impl Keys {
         Ok(Described { key, version })
     }
 
-    /// Changes the state of a version, or with zero of the key as a whole.
-    pub async fn change(&self, name: &str, version: u32, change: Change) -> Result<Described> {
+    /// Writes the state of a version, or with zero of the key as a whole.
+    pub(crate) async fn store_change(
+        &self,
+        name: &str,
+        version: u32,
+        change: Change,
+    ) -> Result<Described> {
         let mut store = self.store.write().await?;
         let mut key = find_key(&mut store, name).await?;
         let described = if version == 0 {
-            key.life = self.changed(key.life, change, name, 0)?;
+            key.life = self
+                .changed(&mut store, key.life, change, (name, 0))
+                .await?;
             // A damaged version must not keep its key from being disabled.
             match find_version(&mut store, &key, 0).await {
                 Err(KeyError::Store(error)) if error.is_about_a_row() => None,
@@ -119,7 +128,9 @@ impl Keys {
             }
         } else {
             let (mut row, material) = find_material(&mut store, &key, version).await?;
-            row.life = self.changed(row.life, change, name, version)?;
+            row.life = self
+                .changed(&mut store, row.life, change, (name, version))
+                .await?;
             store.put_version(&row, &material).await?;
             Some(row)
         };
@@ -130,18 +141,28 @@ impl Keys {
         })
     }
 
-    fn changed(&self, life: Life, change: Change, name: &str, version: u32) -> Result<Life> {
+    async fn changed(
+        &self,
+        store: &mut Transaction<'_>,
+        life: Life,
+        change: Change,
+        (name, version): (&str, u32),
+    ) -> Result<Life> {
         let (state, destroy_at) = match (life.state, change) {
             (State::Destroyed, _) => return Err(KeyError::destroyed(name, version)),
             (State::DestroyScheduled, Change::Disable | Change::Destroy(None)) => return Ok(life),
             (State::DestroyScheduled, Change::Enable { may_cancel: false }) => {
                 return Err(KeyError::WouldCancel);
             }
-            (_, Change::Enable { .. }) => (State::Enabled, 0),
+            (_, Change::Enable { .. }) => {
+                store.end_wait(name, version).await?;
+                (State::Enabled, 0)
+            }
             (_, Change::Disable) => (State::Disabled, 0),
             (_, Change::Destroy(wait)) => {
-                let wait = self.checked_wait(wait)?.as_millis() as i64;
-                (State::DestroyScheduled, now() + wait)
+                let wait = self.checked_wait(wait)?;
+                store.begin_wait(name, version, wait).await?;
+                (State::DestroyScheduled, now() + wait.as_millis() as i64)
             }
         };
         Ok(Life {
@@ -151,7 +172,7 @@ impl Keys {
         })
     }
 
-    fn checked_wait(&self, wait: Option<Duration>) -> Result<Duration> {
+    pub(crate) fn checked_wait(&self, wait: Option<Duration>) -> Result<Duration> {
         let least = self.settings.min_destroy_wait;
         match wait.unwrap_or(self.settings.destroy_wait.max(least)) {
             wait if (least..=MAX_DESTROY_WAIT).contains(&wait) => Ok(wait),
@@ -164,25 +185,36 @@ impl Keys {
         }
     }
 
-    /// Erases a version, or with zero a key, if its sealed waiting time has ended.
+    /// Erases a version, or with zero a key, if its sealed date has come and its whole waiting time
+    /// has been counted.
     pub(crate) async fn erase(&self, name: &str, version: u32) -> Result<bool> {
-        let is_due =
-            |life: &Life| life.state == State::DestroyScheduled && life.destroy_at <= now();
         let mut store = self.store.write().await?;
         let mut key = find_key(&mut store, name).await?;
-        if version == 0 {
-            if !is_due(&key.life) {
+        let row = match version {
+            0 => None,
+            _ => Some(find_version(&mut store, &key, version).await?),
+        };
+        let life = row.as_ref().map_or(key.life, |row| row.life);
+        if life.state != State::DestroyScheduled || life.destroy_at > now() {
+            return Ok(false);
+        }
+        match store.has_waited(name, version).await? {
+            Some(true) => {}
+            Some(false) => return Ok(false),
+            // Schema 1 has only the date, which a wrong clock may have brought on.
+            None => {
+                (store.begin_wait(name, version, self.checked_wait(None)?)).await?;
+                store.commit().await?;
                 return Ok(false);
             }
-            key.life.state = State::Destroyed;
-            store.erase_versions(name).await?;
-        } else {
-            let mut row = find_version(&mut store, &key, version).await?;
-            if !is_due(&row.life) {
-                return Ok(false);
-            }
+        }
+        if let Some(mut row) = row {
             row.life.state = State::Destroyed;
             store.put_version(&row, &Material::default()).await?;
+            store.end_wait(name, version).await?;
+        } else {
+            key.life.state = State::Destroyed;
+            store.erase_versions(name).await?;
         }
         self.commit(store, &key).await.map(|()| true)
     }

@@ -7,7 +7,8 @@ use futures_util::{
     future::{BoxFuture, Shared},
 };
 use kempool_algorithms::{Algorithm, Input, InputError, Job, KeptKey, Secret, find};
-use kempool_store::HardwareUse;
+use kempool_memlock::PageLock;
+use kempool_store::{Fingerprint, HardwareUse};
 use tokio::time::Instant;
 
 use crate::{KeyError, Keys, Result, cache::Slot, check_name};
@@ -34,9 +35,12 @@ pub struct UsableKey {
     pub algorithm: &'static Algorithm,
     /// Its version.
     pub version: u32,
+    /// The SHA-256 of its public key.
+    pub fingerprint: Fingerprint,
     /// Whether its private key may go to a board.
     pub hardware: HardwareUse,
     bytes: Secret,
+    _unswapped: Option<PageLock>,
     kept: Arc<KeptKey>,
 }
 
@@ -124,7 +128,7 @@ impl Keys {
 
     async fn load(&self, name: &str, version: u32) -> Result<UsableKey> {
         let (row, material) = self.enabled_material(name, version).await?;
-        let bytes = match version {
+        let bytes: Secret = match version {
             0 => material.public_key.into(),
             _ if row.traits.public_only => {
                 return Err(KeyError::public_only(name, "it cannot decapsulate"));
@@ -134,7 +138,9 @@ impl Keys {
         Ok(UsableKey {
             algorithm: find(&row.traits.algorithm)?,
             version: row.version,
+            fingerprint: row.fingerprint,
             hardware: row.traits.hardware,
+            _unswapped: (version != 0).then(|| PageLock::for_cached_key(bytes.expose())),
             bytes,
             kept: KeptKey::new(row.fingerprint),
         })
@@ -158,8 +164,10 @@ mod tests {
         let key = UsableKey {
             algorithm: find("ML-KEM-768").unwrap(),
             version,
+            fingerprint: [0; 32],
             hardware: HardwareUse::Never,
             bytes: Vec::new().into(),
+            _unswapped: None,
             kept: KeptKey::new([0; 32]),
         };
         cache.end_load(("k", 0, number), Some(Arc::new(key)));

@@ -192,6 +192,7 @@ impl Keys {
         require_enabled(key.life.state, name, 0)?;
         let (row, material) = find_material(&mut view, &key, version).await?;
         require_enabled(row.life.state, name, row.version)?;
+        self.require_no_stop(name, row.version)?;
         Ok((row, material))
     }
 }

@@ -3,8 +3,8 @@
 use std::{
     fs::{self, DirBuilder, File},
     io::{self, Read, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
-    path::Path,
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
+    path::{Path, PathBuf},
     process,
 };
 
@@ -13,11 +13,21 @@ use kempool_store::{Location, Ring, Store, StoreError};
 use zeroize::Zeroizing;
 
 const DATABASE: &str = "keys.db";
+/// The folder in which a server notes how far each store has come.
+const SEEN: &str = "seen";
 const DEV_MASTER_KEY: &str = "master.key";
 const MAX_RING_BYTES: usize = 64 << 10;
 
+/// Who opens a store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum User {
+    Server,
+    Command,
+}
+
 /// The store that the settings describe, not yet opened. There is none without a master key.
-pub fn configured_store(settings: &Settings) -> Result<Option<Store>, StoreError> {
+pub fn configured_store(settings: &Settings, user: User) -> Result<Option<Store>, StoreError> {
     let store = &settings.store;
     let location = match &store.url {
         Some(url) => Location::parse(url.expose())?,
@@ -44,22 +54,30 @@ pub fn configured_store(settings: &Settings) -> Result<Option<Store>, StoreError
             ));
         }
     };
-    Ok(Some(Store::new(
-        location,
-        ring,
-        settings.dev,
-        store.timeout,
-    )))
+    let exposed = |path: &PathBuf| fs::metadata(path).is_ok_and(|it| it.mode() & 0o004 != 0);
+    if let Some(path) = ring_file(settings).filter(exposed) {
+        tracing::warn!(path = %path.display(), "every user may read the master key's file");
+    }
+    let store = Store::new(location, ring, settings.dev, store.timeout)
+        .witnessed_in(settings.data_dir.join(SEEN), user == User::Server);
+    Ok(Some(match (user, settings.dev) {
+        (User::Server, true) => store.made_if_missing(),
+        _ => store,
+    }))
 }
 
-fn read_ring(path: &Path) -> Result<Ring, StoreError> {
+/// The file that the master keys come from, if they come from one.
+pub fn ring_file(settings: &Settings) -> Option<PathBuf> {
+    let store = &settings.store;
+    let of_dev = settings.dev && store.master_key.is_none();
+    let of_dev = of_dev.then(|| settings.data_dir.join(DEV_MASTER_KEY));
+    store.master_key_file.clone().or(of_dev)
+}
+
+pub(crate) fn read_ring(path: &Path) -> Result<Ring, StoreError> {
     let mut text = Zeroizing::new(Vec::with_capacity(MAX_RING_BYTES + 1));
-    let read = File::open(path).and_then(|file| {
-        if file.metadata()?.permissions().mode() & 0o004 != 0 {
-            tracing::warn!(path = %path.display(), "every user may read the master key's file");
-        }
-        file.take(MAX_RING_BYTES as u64 + 1).read_to_end(&mut text)
-    });
+    let limit = MAX_RING_BYTES as u64 + 1;
+    let read = File::open(path).and_then(|file| file.take(limit).read_to_end(&mut text));
     match read {
         Err(error) => Err(error.to_string()),
         Ok(length) if length > MAX_RING_BYTES => Err("it is over 64 KiB".into()),

@@ -28,7 +28,7 @@ impl Rig {
         let [keys, other] = [(); 2].map(|()| {
             let ring = Ring::parse(&[b'1'; 64]).unwrap();
             let store = Store::new(Location::file(folder.join("keys")), ring, false, HOUR);
-            Keys::new(store, &settings)
+            Keys::new(store.made_if_missing(), &settings)
         });
         keys.cache().trusted_until = Instant::now() + HOUR;
         let new = NewVersion {

@@ -1,39 +1,79 @@
-//! What runs beside the calls: following other replicas' changes, and erasing what is due.
+//! What runs beside the calls: following other replicas' changes and the ring's file, and erasing
+//! what is due.
 
-use std::{collections::HashSet, pin::pin, sync::Arc};
+use std::{collections::HashSet, fs, path::PathBuf, pin::pin, sync::Arc};
 
 use kempool_store::{Changes, ErrorKind, Position, StoreError};
 use tokio::{
-    task::JoinSet,
+    task::{JoinSet, spawn_blocking},
     time::{Instant, sleep, sleep_until},
 };
 
-use crate::{Keys, Result, keys::now};
+use crate::{Keys, Result, keys::now, set_up::read_ring};
 
 /// How often the store is asked within one lease, so that a few failures cost nothing.
 const LOOKS_PER_LEASE: u32 = 5;
 const DUE_PAGE: u32 = 256;
 
 impl Keys {
-    /// Opens the store, and keeps watch until the tasks are dropped. `erased` is told each name
-    /// and version (zero for a whole key) that this server erases.
+    /// Opens the store, and keeps watch until the tasks are dropped. `done` is told what this server
+    /// does unasked: the action, a name and a version (zero for a whole key).
     ///
     /// Only an error in the settings is returned. Others are logged, and given to calls until
     /// the store recovers, so that calls with raw keys go on.
     pub async fn watch(
         self: &Arc<Self>,
-        erased: impl Fn(&str, u32) + Send + Sync + 'static,
+        ring_file: Option<PathBuf>,
+        done: impl Fn(&'static str, &str, u32) + Send + Sync + 'static,
     ) -> std::result::Result<JoinSet<()>, StoreError> {
         let mut seen = None;
-        if let Err(error) = self.look(&mut seen).await
-            && error.kind == ErrorKind::Usage
-        {
-            return Err(error);
+        match self.look(&mut seen).await {
+            Ok(changes) => self.review_stops(&changes).await,
+            Err(error) if error.kind == ErrorKind::Usage => return Err(error),
+            Err(_) => {}
         }
+        let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+        let name = format!("{} (process {})", host.trim(), std::process::id());
+        // Before any call is taken, so that no reseal overlooks this server.
+        self.report_presence(&name).await;
         let mut tasks = JoinSet::new();
+        tasks.spawn(Arc::clone(self).follow_ring(ring_file, name));
         tasks.spawn(Arc::clone(self).follow(seen));
-        tasks.spawn(Arc::clone(self).erase_when_due(erased));
+        tasks.spawn(Arc::clone(self).keep_up(done));
         Ok(tasks)
+    }
+
+    async fn report_presence(&self, name: &str) {
+        // An outage is reported by `look`.
+        if self.cache().outage.is_none() {
+            let lease = self.settings.cache_lease;
+            self.store.report_presence(name, lease).await.ok();
+        }
+    }
+
+    async fn follow_ring(self: Arc<Self>, file: Option<PathBuf>, name: String) {
+        // A pipe can be read only once.
+        let file = file.filter(|path| fs::metadata(path).map_or(true, |it| it.is_file()));
+        let mut refusal = None;
+        loop {
+            sleep(self.settings.cache_lease / LOOKS_PER_LEASE).await;
+            if let Some(path) = file.clone()
+                && let Ok(ring) = spawn_blocking(move || read_ring(&path)).await
+            {
+                let outcome = ring.and_then(|ring| self.store.replace_ring(ring));
+                let setting = "store.master_key_file";
+                match &outcome {
+                    Ok(true) => tracing::info!(setting, "reloaded"),
+                    Err(error) if refusal.as_ref() != Some(error) => {
+                        let reason = error.to_string();
+                        tracing::error!(setting, reason, "not reloaded; the old one serves");
+                    }
+                    _ => {}
+                }
+                refusal = outcome.err();
+            }
+            self.report_presence(&name).await;
+        }
     }
 
     async fn follow(self: Arc<Self>, mut seen: Option<Position>) {
@@ -41,7 +81,9 @@ impl Keys {
             let lapse = self.cache().trusted_until;
             let mut look = pin!(async {
                 sleep(self.settings.cache_lease / LOOKS_PER_LEASE).await;
-                self.look(&mut seen).await.ok();
+                if let Ok(changes) = self.look(&mut seen).await {
+                    self.review_stops(&changes).await;
+                }
             });
             tokio::select! {
                 biased;
@@ -56,11 +98,23 @@ impl Keys {
     }
 
     /// Applies the changes since `seen`, and renews the cache's lease.
-    async fn look(&self, seen: &mut Option<Position>) -> std::result::Result<(), StoreError> {
+    async fn look(&self, seen: &mut Option<Position>) -> std::result::Result<Changes, StoreError> {
         let start = Instant::now();
         let answer = self.store.changes(seen.as_ref()).await;
+        match answer.as_ref().map_err(|error| error.kind) {
+            // That says nothing of the settings.
+            Err(ErrorKind::Unavailable) => {}
+            kind => {
+                let is_fit = !matches!(kind, Err(ErrorKind::MasterKey | ErrorKind::Usage));
+                (self.is_fit).send_if_modified(|old| std::mem::replace(old, is_fit) != is_fit);
+            }
+        }
         let (mut cache, store) = (self.cache(), self.store.location());
         let (position, changes) = answer.inspect_err(|error| {
+            if error.kind == ErrorKind::RolledBack {
+                cache.clear();
+                cache.trusted_until = start;
+            }
             let earlier = cache.outage.replace(error.clone());
             // At start-up, an error in the settings is the caller's to report.
             let is_fatal = earlier.is_none() && seen.is_none() && error.kind == ErrorKind::Usage;
@@ -68,7 +122,7 @@ impl Keys {
                 tracing::error!(%store, "{error}");
             }
         })?;
-        match changes {
+        match &changes {
             Changes::Names(names) => names.iter().for_each(|name| cache.forget(name)),
             Changes::Unknown => cache.clear(),
         }
@@ -78,15 +132,22 @@ impl Keys {
             tracing::info!(%store, "the key store is open");
         }
         *seen = Some(position);
-        Ok(())
+        Ok(changes)
     }
 
-    async fn erase_when_due(self: Arc<Self>, erased: impl Fn(&str, u32) + Sync) {
+    async fn keep_up(self: Arc<Self>, done: impl Fn(&'static str, &str, u32) + Sync) {
         let mut reported = HashSet::new();
+        let disabled = |name: &str, version| done("disable", name, version);
+        let erased = |name: &str, version| done("erase", name, version);
         loop {
             // An outage is reported by `look`.
-            if self.cache().outage.is_none() {
+            let outage = self.cache().outage.as_ref().map(|error| error.kind);
+            if outage.is_none() {
+                self.store_pending_stops(&disabled).await;
+                self.store.count_time().await.ok();
                 self.erase_due(&erased, &mut reported).await.ok();
+            } else if outage == Some(ErrorKind::RolledBack) {
+                self.store.spread_alarm().await.ok();
             }
             sleep(self.settings.cache_lease / LOOKS_PER_LEASE).await;
         }

@@ -14,6 +14,7 @@ mod web;
 use std::alloc::System as Heap;
 use std::fmt::Display;
 
+use kempool_memlock::Watched;
 // Jobs are made on one thread and freed on another, which is slow with glibc's allocator.
 #[cfg(target_arch = "x86_64")]
 use mimalloc::MiMalloc as Heap;
@@ -23,7 +24,7 @@ use zeroizing_alloc::ZeroAlloc;
 /// Wipes memory as it is freed. That reaches the copies of secrets in gRPC's own buffers, which no
 /// type of ours owns.
 #[global_allocator]
-static ALLOCATOR: ZeroAlloc<Heap> = ZeroAlloc(Heap);
+static ALLOCATOR: ZeroAlloc<Watched<Heap>> = ZeroAlloc(Watched(Heap));
 
 create_exception!(
     kempool._native,
@@ -94,8 +95,8 @@ mod _native {
         settings::Settings,
         sizing::{OperationCost, measure_cost},
         store::{
-            Survey, back_up_store, check_store, master_key_ids, new_master_key, reseal_store,
-            restore_store,
+            Survey, back_up_store, check_store, init_store, master_key_ids, new_master_key,
+            record_command, recover_store, reseal_store, restore_store,
         },
         tls::{TrialAuthority, read_client_files},
         web::{Exchange, HttpError, api},

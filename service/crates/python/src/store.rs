@@ -5,6 +5,7 @@ use std::{
     fs::File,
     io::{BufReader, BufWriter},
     path::PathBuf,
+    time::Duration,
 };
 
 use kempool_store::{ErrorKind, Ring, StoreError as Failure};
@@ -31,21 +32,20 @@ fn raise(error: Failure) -> PyErr {
     }
 }
 
-/// Runs `work` on the settings' store, which must exist unless `create` is set.
+/// Runs `work` on the settings' store.
 fn with_store(
     py: Python<'_>,
     settings: &Settings,
-    create: bool,
     work: impl AsyncFnOnce(&kempool_store::Store) -> Result<kempool_store::Survey, Failure> + Send,
 ) -> PyResult<Survey> {
     py.detach(|| {
-        let store = kempool_keys::configured_store(&settings.0).map_err(raise)?;
+        let store = kempool_keys::configured_store(&settings.0, kempool_keys::User::Command)
+            .map_err(raise)?;
         let store = store.ok_or_else(|| {
             SettingsError::new_err(
                 "there is no master key: set store.master_key_file, or give --dev for its store",
             )
         })?;
-        let store = if create { store } else { store.existing() };
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let survey = runtime.block_on(work(&store)).map_err(raise)?;
         Ok(Survey {
@@ -64,12 +64,33 @@ fn with_store(
 
 #[pyfunction]
 pub(crate) fn check_store(py: Python<'_>, settings: &Settings) -> PyResult<Survey> {
-    with_store(py, settings, false, async |store| store.check().await)
+    with_store(py, settings, async |store| store.check().await)
 }
 
 #[pyfunction]
-pub(crate) fn reseal_store(py: Python<'_>, settings: &Settings) -> PyResult<Survey> {
-    with_store(py, settings, false, async |store| store.reseal().await)
+pub(crate) fn init_store(
+    py: Python<'_>,
+    settings: &Settings,
+    if_missing: bool,
+) -> PyResult<Survey> {
+    with_store(py, settings, async |store| {
+        if !store.init().await? && !if_missing {
+            let problem = format!("there is a key store at {} already", store.location());
+            return Err(Failure::usage(problem));
+        }
+        store.check().await
+    })
+}
+
+#[pyfunction]
+pub(crate) fn recover_store(py: Python<'_>, settings: &Settings) -> PyResult<Survey> {
+    with_store(py, settings, async |store| store.recover().await)
+}
+
+#[pyfunction]
+pub(crate) fn reseal_store(py: Python<'_>, settings: &Settings, wait_s: u64) -> PyResult<Survey> {
+    let patience = Duration::from_secs(wait_s);
+    with_store(py, settings, async |store| store.reseal(patience).await)
 }
 
 #[pyfunction]
@@ -79,7 +100,7 @@ pub(crate) fn back_up_store(
     path: PathBuf,
 ) -> PyResult<Survey> {
     let file = BufWriter::new(File::options().append(true).open(path)?);
-    with_store(py, settings, false, async |store| store.back_up(file).await)
+    with_store(py, settings, async |store| store.back_up(file).await)
 }
 
 #[pyfunction]
@@ -90,9 +111,20 @@ pub(crate) fn restore_store(
     skip_versions: u32,
 ) -> PyResult<Survey> {
     let file = BufReader::new(File::open(path)?);
-    with_store(py, settings, true, async |store| {
+    with_store(py, settings, async |store| {
         store.restore(file, skip_versions).await
     })
+}
+
+#[pyfunction]
+pub(crate) fn record_command(
+    settings: &Settings,
+    action: &str,
+    path: Option<PathBuf>,
+    outcome: &str,
+) -> PyResult<()> {
+    let log = settings.0.audit_log.as_deref();
+    kempool_access::record_command(log, action, path.as_deref(), outcome).or_raise::<StoreError>()
 }
 
 #[pyfunction]

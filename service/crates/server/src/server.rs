@@ -15,7 +15,7 @@ use kempool_settings::{Address, Settings};
 use kempool_tls::Protocol;
 use tokio::{
     sync::{Semaphore, watch},
-    task::JoinSet,
+    task::{AbortHandle, JoinSet},
     time::{sleep, timeout},
 };
 use tonic_health::ServingStatus;
@@ -40,6 +40,9 @@ pub struct Server {
     security: Security,
     web: Web,
     ready: AtomicBool,
+    /// Whether its settings let it use its store, and the task that tells gRPC's health of that.
+    fitness: watch::Receiver<bool>,
+    health: AbortHandle,
     stopping: watch::Sender<bool>,
     shutdown_delay: Duration,
     shutdown_grace: Duration,
@@ -84,7 +87,21 @@ impl Server {
             &pool,
             keys.as_ref().map(|(keys, _)| Arc::clone(keys)),
         ));
-        router.set_health(ServingStatus::Serving).await;
+        let fitness = keys.as_ref().map(|(keys, _)| keys.fitness());
+        let mut fitness = fitness.unwrap_or_else(|| watch::channel(true).1);
+        let status = |is_fit| match is_fit {
+            true => ServingStatus::Serving,
+            false => ServingStatus::NotServing,
+        };
+        let is_fit = *fitness.borrow_and_update();
+        router.set_health(status(is_fit)).await;
+        let (mut changes, told) = (fitness.clone(), Arc::clone(&router));
+        let health = tokio::spawn(async move {
+            while changes.changed().await.is_ok() {
+                let is_fit = *changes.borrow_and_update();
+                told.set_health(status(is_fit)).await;
+            }
+        });
 
         let stopping = watch::Sender::new(false);
         let reception = Reception::new(&security.access, &pool, settings.limits.held_bytes);
@@ -112,6 +129,8 @@ impl Server {
             security,
             web,
             ready: AtomicBool::new(true),
+            fitness,
+            health: health.abort_handle(),
             stopping,
             shutdown_delay: settings.shutdown_delay,
             shutdown_grace: settings.shutdown_grace,
@@ -144,9 +163,9 @@ impl Server {
         .concat()
     }
 
-    /// True until [`Server::stop`] is called.
+    /// True until [`Server::stop`] is called, unless the server has the wrong master key.
     pub fn is_ready(&self) -> bool {
-        self.ready.load(Relaxed)
+        self.ready.load(Relaxed) && *self.fitness.borrow()
     }
 
     /// Writes out the audit log's last sums, once nothing can add to them.
@@ -159,6 +178,7 @@ impl Server {
     /// the runtime.
     pub async fn stop(&self) {
         self.ready.store(false, Relaxed);
+        self.health.abort();
         self.router.set_health(ServingStatus::NotServing).await;
         sleep(self.shutdown_delay).await;
         self.stopping.send_replace(true);

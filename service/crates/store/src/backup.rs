@@ -3,19 +3,24 @@
 //! After the magic line come records, each a 32-bit length and encoded values, of which the first
 //! is the record's kind. The last record seals the SHA-256 of all that came before it.
 
-use std::io::{self, Read, Write};
+use std::{
+    io::{self, Read, Write},
+    time::Duration,
+};
 
 use aws_lc_rs::digest::{Context, SHA256};
 
 use crate::{
-    ErrorKind, Result, Store, StoreError, Survey, Transaction, encoding,
+    ErrorKind, Result, Store, StoreError, Survey, encoding,
     header::Header,
+    rows::Origin,
     schema::{self, EXTRA, Table},
     sql::{Row, Value},
 };
 
 const MAGIC: &[u8] = b"kempool backup\n";
 const HEADER: &str = "kempool_store";
+const WAIT: &str = "kempool_waits";
 const END: &str = "end";
 const WHAT: &str = "the backup";
 const MAX_RECORD_BYTES: usize = 16 << 20;
@@ -89,16 +94,19 @@ impl Store {
     pub async fn back_up(&self, file: impl Write) -> Result<Survey> {
         let (mut view, mut tape) = (self.read().await?, Tape::new(file));
         tape.write(MAGIC)?;
-        tape.write_record(HEADER, &view.header.row(&self.ring)?)?;
+        tape.write_record(HEADER, &view.header.row(&view.ring)?)?;
         let survey = (view.survey(|table, row| tape.write_record(table.name(), &row))).await?;
-        let seal = view.header.seal(&self.ring, END, &tape.digest(), &[])?;
+        for wait in view.waits().await? {
+            tape.write_record(WAIT, &wait)?;
+        }
+        let seal = view.header.seal(&view.ring, END, &tape.digest(), &[])?;
         tape.write_record(END, &[seal])?;
         tape.file.flush().map_err(write_error)?;
         Ok(survey)
     }
 
-    /// Fills an empty store from a backup, wholly or not at all. Each key's next version skips
-    /// `skip` numbers, which may have been used since the backup was made.
+    /// Fills an empty store from a backup, wholly or not at all. New versions get numbers above all
+    /// that may have been given since the backup was made, and `skip` more.
     pub async fn restore(&self, file: impl Read, skip: u32) -> Result<Survey> {
         let mut tape = Tape::new(file);
         if tape.read(MAGIC.len())? != MAGIC {
@@ -110,10 +118,11 @@ impl Store {
             .first()
             .and_then(Value::integer)
             .filter(|_| kind == HEADER);
-        schema::refuse_newer(WHAT, version.ok_or_else(malformed)?)?;
-        let header = Header::open(&row, &self.ring, self.dev, WHAT)?;
+        let (version, ring) = (version.ok_or_else(malformed)?, self.ring());
+        schema::refuse_newer(WHAT, version)?;
+        let header = Header::open(&row, &ring, self.dev, WHAT)?;
 
-        let mut target = self.write().await?;
+        let (mut target, _) = self.begin_migrated(true).await?;
         for table in Table::ALL {
             if target.count(table).await? > 0 {
                 return Err(StoreError::usage(format!(
@@ -122,47 +131,40 @@ impl Store {
                 )));
             }
         }
-        target.header = Header {
-            revision: target.header.revision,
-            ..header
-        };
-        (target.header.update(&mut target.session, &self.ring)).await?;
-
-        let mut survey = Survey::new(target.header.master);
+        let given = (self.known_highest(&header.id)).max(target.header.lineage.highest_version);
+        let (written, revision) = (header.lineage.digest, target.header.revision);
+        target.header = Header { revision, ..header };
         loop {
             let digest = tape.digest();
-            let (kind, row) = tape.read_record()?;
-            match (
-                Table::ALL.into_iter().find(|it| it.name() == kind),
-                &row[..],
-            ) {
+            let (kind, mut row) = tape.read_record()?;
+            let table = Table::ALL.into_iter().find(|it| it.name() == kind);
+            match (table, &row[..]) {
                 (Some(table), _) if row.len() == EXTRA + 1 => {
-                    survey.count(table, target.open(table, &row).map(|it| it.master));
-                    target.restore_row(table, row, skip).await?;
+                    if table == Table::Keys {
+                        row[EXTRA] = revision.into();
+                    }
+                    target.insert(table, row).await?;
+                }
+                (None, [Value::Text(name), number, Value::Integer(left)]) if kind == WAIT => {
+                    let left = Duration::from_millis((*left).try_into().unwrap_or(0));
+                    let number = number.integer().ok_or_else(malformed)?;
+                    target.begin_wait(name, number, left).await?;
                 }
                 (None, [Value::Bytes(seal)]) if kind == END && tape.read(1)?.is_empty() => {
-                    (target.header).open_seal(&self.ring, END, &digest, seal, WHAT)?;
-                    target.commit().await?;
-                    return Ok(survey);
+                    target.header.open_seal(&ring, END, &digest, seal, WHAT)?;
+                    break;
                 }
                 _ => return Err(malformed()),
             }
         }
-    }
-}
-
-impl Transaction<'_> {
-    async fn restore_row(&mut self, table: Table, mut row: Row, skip: u32) -> Result<()> {
-        if table == Table::Keys {
-            row[EXTRA] = self.header.revision.into();
-            if skip > 0
-                && let Ok((mut key, _)) = self.open_key(&row)
-            {
-                key.next_version = key.next_version.saturating_add(skip);
-                return self.put_key(&key).await;
-            }
-        }
-        self.insert(table, row).await
+        target.start_afresh(Origin::Restored, given, skip).await?;
+        // The survey tells whether the store that was backed up had lost rows. Schema 1 can't say.
+        let restored = target.header.lineage.digest;
+        target.header.lineage.digest = if version > 1 { written } else { restored };
+        let survey = target.survey(|_, _| Ok(())).await?;
+        target.header.lineage.digest = restored;
+        target.commit().await?;
+        Ok(survey)
     }
 }
 

@@ -23,6 +23,8 @@ pub enum ErrorKind {
     MasterKey,
     /// A later version of kempool has changed the format.
     Schema,
+    /// The store has gone back in time, or another has taken its place.
+    RolledBack,
 }
 
 impl ErrorKind {
@@ -43,6 +45,11 @@ impl StoreError {
     /// Says that `what` is damaged, and how that shows.
     pub fn damaged(what: impl fmt::Display, sign: impl fmt::Display) -> Self {
         ErrorKind::Damaged.because(format!("{what} is damaged or has been altered: {sign}"))
+    }
+
+    /// Adds what has come of the failure.
+    pub fn and(self, consequence: &str) -> Self {
+        self.kind.because(format!("{self}; {consequence}"))
     }
 
     /// Whether other rows may still be readable.

@@ -2,6 +2,7 @@
 
 use crate::{
     MasterId, Result, Ring, StoreError, encoding,
+    lineage::Lineage,
     ring::{Opened, random},
     schema::{self, COVERED, Table},
     session::Session,
@@ -20,6 +21,7 @@ pub(crate) struct Header {
     pub(crate) master: MasterId,
     /// Counts writes.
     pub(crate) revision: i64,
+    pub(crate) lineage: Lineage,
 }
 
 impl Header {
@@ -29,6 +31,7 @@ impl Header {
             dev,
             master: ring.newest()?,
             revision: 0,
+            lineage: Lineage::FIRST,
         })
     }
 
@@ -44,7 +47,7 @@ impl Header {
 
     /// Checks a row from [`Header::fetch`]. `dev` is what the store must be.
     pub(crate) fn open(row: &[Value], ring: &Ring, dev: bool, what: &str) -> Result<Self> {
-        let [_, revision, id, made_by_dev, seal] = row else {
+        let [_, revision, id, made_by_dev, seal, later @ ..] = row else {
             return Err(malformed());
         };
         let fields = || {
@@ -62,12 +65,18 @@ impl Header {
                 false => format!("{what} was made without --dev, so --dev does not open it"),
             }));
         }
-        let context = context(id, TABLE, &[made_by_dev.into()]);
+        // Schema 1 lacks these columns, and has them empty while it is being migrated.
+        let (later, lineage) = match later {
+            [] | [Value::Other, ..] => (&[][..], Lineage::FIRST),
+            _ => (later, Lineage::read(later).ok_or_else(malformed)?),
+        };
+        let context = context(id, TABLE, &[&[made_by_dev.into()], later].concat());
         Ok(Self {
             id: id.into(),
             dev: made_by_dev,
             master: ring.open(seal, &context, &what)?.master,
             revision,
+            lineage,
         })
     }
 
@@ -77,19 +86,29 @@ impl Header {
 
     /// The header as a row, freshly sealed.
     pub(crate) fn row(&self, ring: &Ring) -> Result<Row> {
-        Ok(vec![
+        let later = self.lineage.columns();
+        let covered = [&[self.dev.into()], &later[..]].concat();
+        let first = vec![
             (schema::VERSION as i64).into(),
             self.revision.into(),
             self.id.as_slice().into(),
             self.dev.into(),
-            self.seal(ring, TABLE, &[self.dev.into()], &[])?,
-        ])
+            self.seal(ring, TABLE, &covered, &[])?,
+        ];
+        Ok([first, later].concat())
+    }
+
+    pub(crate) async fn insert(&self, session: &mut Session, ring: &Ring) -> Result<()> {
+        let statement = "INSERT INTO kempool_store \
+                         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
+        session.query(statement, self.row(ring)?).await.map(drop)
     }
 
     /// Writes over the header in place, since other writers are waiting for that row's lock.
     pub(crate) async fn update(&self, session: &mut Session, ring: &Ring) -> Result<()> {
         let statement = "UPDATE kempool_store \
-                         SET schema_version = $1, revision = $2, id = $3, dev = $4, seal = $5";
+            SET schema_version = $1, revision = $2, id = $3, dev = $4, seal = $5, token = $6, \
+            least_version = $7, highest_version = $8, origin = $9, digest = $10";
         session.query(statement, self.row(ring)?).await.map(drop)
     }
 

@@ -5,24 +5,32 @@ mod backup;
 mod encoding;
 mod error;
 mod header;
+mod lineage;
+mod migration;
+mod replicas;
 mod ring;
 mod rows;
 mod schema;
 mod session;
 mod sql;
 mod store;
+mod survey;
 mod transaction;
 mod upkeep;
+mod waits;
+mod witness;
 
 pub use error::{ErrorKind, StoreError};
+pub use lineage::MAX_VERSION;
 pub use ring::{MasterId, Ring};
 pub use rows::{
     Fingerprint, HardwareUse, KeyRow, Life, Material, State, Traits, VersionRow, fingerprint,
 };
 pub use sql::Location;
 pub use store::{Changes, Position, Store};
+pub use survey::Survey;
 pub use transaction::{Listed, Transaction};
-pub use upkeep::Survey;
+pub use witness::Stop;
 
 type Result<T> = std::result::Result<T, StoreError>;
 

@@ -8,6 +8,7 @@ use aws_lc_rs::{
     rand,
 };
 use base64ct::{Base64, Encoding};
+use kempool_memlock::PageLock;
 use zeroize::Zeroizing;
 
 use crate::{ErrorKind, Result, StoreError};
@@ -36,6 +37,7 @@ impl fmt::Display for MasterId {
 struct MasterKey {
     id: MasterId,
     secret: Zeroizing<Vec<u8>>,
+    _unswapped: PageLock,
 }
 
 /// The master keys that a server holds, oldest first.
@@ -144,7 +146,11 @@ impl Ring {
 impl MasterKey {
     fn new(secret: Zeroizing<Vec<u8>>) -> Self {
         let id = MasterId(*derive(&secret, &[], ID_INFO));
-        Self { id, secret }
+        Self {
+            id,
+            _unswapped: PageLock::for_master_key(&secret),
+            secret,
+        }
     }
 
     fn parse(word: &str) -> Option<Self> {

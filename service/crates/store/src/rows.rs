@@ -23,11 +23,11 @@ macro_rules! words {
         pub enum $enum { $($variant),* }
 
         impl $enum {
-            fn word(self) -> &'static str {
+            pub(crate) fn word(self) -> &'static str {
                 match self { $(Self::$variant => $word),* }
             }
 
-            fn read(value: &Value) -> Option<Self> {
+            pub(crate) fn read(value: &Value) -> Option<Self> {
                 match value.text()? { $($word => Some(Self::$variant),)* _ => None }
             }
         }
@@ -50,6 +50,16 @@ words! {
         Never = "never",
         Allow = "allow",
         Require = "require",
+    }
+}
+
+words! {
+    /// How a store's era began, unless it has since been seen to go back in time.
+    Origin {
+        Made = "made",
+        Restored = "restored",
+        Recovered = "recovered",
+        RolledBack = "rolled_back",
     }
 }
 

@@ -7,7 +7,9 @@ use crate::{
 
 /// Step N takes the schema from version N to N + 1. A step that has been released never changes.
 /// Whatever else changes, `kempool_store.schema_version` stays, so that old servers can stop.
-const MIGRATIONS: [&str; 1] = ["
+const MIGRATIONS: [&str; 2] = [SCHEMA_1, SCHEMA_2];
+
+const SCHEMA_1: &str = "
     CREATE TABLE kempool_store (
         schema_version BIGINT NOT NULL,
         revision BIGINT NOT NULL,
@@ -54,7 +56,38 @@ const MIGRATIONS: [&str; 1] = ["
         WHERE idempotency_id <> '';
     CREATE INDEX kempool_versions_due ON kempool_versions (destroy_at)
         WHERE state = 'destroy_scheduled';
-"];
+";
+
+const SCHEMA_2: &str = "
+    ALTER TABLE kempool_store ADD COLUMN token BIGINT;
+    ALTER TABLE kempool_store ADD COLUMN least_version BIGINT;
+    ALTER TABLE kempool_store ADD COLUMN highest_version BIGINT;
+    ALTER TABLE kempool_store ADD COLUMN origin TEXT;
+    ALTER TABLE kempool_store ADD COLUMN digest {bytes};
+    CREATE TABLE kempool_history (
+        revision BIGINT NOT NULL PRIMARY KEY,
+        token BIGINT NOT NULL,
+        name {name} NOT NULL,
+        digest {bytes} NOT NULL
+    );
+    CREATE INDEX kempool_history_names ON kempool_history (name, revision);
+    CREATE TABLE kempool_clock (waited BIGINT NOT NULL, stamp BIGINT NOT NULL);
+    INSERT INTO kempool_clock VALUES (0, 0);
+    CREATE TABLE kempool_waits (
+        name {name} NOT NULL,
+        version BIGINT NOT NULL,
+        ends_at BIGINT NOT NULL,
+        PRIMARY KEY (name, version)
+    );
+    CREATE INDEX kempool_waits_ending ON kempool_waits (ends_at);
+    CREATE TABLE kempool_replicas (
+        id BIGINT NOT NULL PRIMARY KEY,
+        host TEXT NOT NULL,
+        master_keys TEXT NOT NULL,
+        lease BIGINT NOT NULL,
+        asked BIGINT NOT NULL
+    );
+";
 
 /// The version that this program writes.
 pub(crate) const VERSION: usize = MIGRATIONS.len();
@@ -81,7 +114,7 @@ pub(crate) fn refuse_newer(what: &str, version: usize) -> Result<()> {
 pub(crate) const COVERED: usize = 12;
 /// The last column, which is outside the seal.
 pub(crate) const EXTRA: usize = COVERED + 1;
-const VERSION_COLUMN: usize = 9;
+pub(crate) const VERSION_COLUMN: usize = 9;
 
 /// A table of sealed rows.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,12 +1,18 @@
-use std::{sync::Arc, time::Duration};
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError, RwLock},
+    time::{Duration, Instant},
+};
 
 use tokio::sync::OnceCell;
 
 use crate::{
-    Location, Result, Ring, StoreError, Transaction,
+    ErrorKind, Location, MasterId, Result, Ring, Stop, Transaction,
     header::Header,
-    schema,
+    lineage::{check_successor, rolled_back},
+    rows::Origin,
     session::{Lane, Session},
+    witness::{Known, Witness},
 };
 
 const READERS: usize = 4;
@@ -15,11 +21,20 @@ const MAX_CHANGES: usize = 4096;
 
 /// A key store. It connects when it is first used, and again after any failure.
 pub struct Store {
-    pub(crate) ring: Ring,
     pub(crate) location: Location,
     pub(crate) dev: bool,
-    patience: Duration,
-    create: bool,
+    pub(crate) patience: Duration,
+    pub(crate) create: bool,
+    pub(crate) witness: Witness,
+    /// Its row among the replicas.
+    pub(crate) replica: OnceCell<i64>,
+    /// The stamp that the count of time was last seen to have, and since when.
+    pub(crate) stopwatch: Mutex<Option<(i64, Instant)>>,
+    /// The location, as the witness has it.
+    pub(crate) place: String,
+    ring: RwLock<Arc<Ring>>,
+    /// The master key that sealed the header when it was last read.
+    active: Mutex<Option<MasterId>>,
     migrated: OnceCell<()>,
     readers: Arc<Lane>,
     writer: Arc<Lane>,
@@ -30,7 +45,8 @@ pub struct Store {
 /// A moment in a store's history.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Position {
-    store: Vec<u8>,
+    /// The store's ID and its era.
+    line: (Vec<u8>, u32),
     revision: i64,
 }
 
@@ -44,14 +60,20 @@ pub enum Changes {
 }
 
 impl Store {
-    /// A store that is made if it does not exist. `patience` limits each wait for the database.
+    /// A store that must exist. `patience` limits each wait for the database.
     pub fn new(location: Location, ring: Ring, dev: bool, patience: Duration) -> Self {
+        let absolute = location.path().and_then(|it| std::path::absolute(it).ok());
         Self {
-            ring,
+            place: absolute.map_or_else(|| location.to_string(), |it| it.display().to_string()),
             location,
             dev,
             patience,
-            create: true,
+            create: false,
+            witness: Witness::default(),
+            replica: OnceCell::new(),
+            stopwatch: Mutex::default(),
+            ring: Arc::new(ring).into(),
+            active: Mutex::default(),
             migrated: OnceCell::new(),
             readers: Lane::new(READERS),
             writer: Lane::new(1),
@@ -59,10 +81,18 @@ impl Store {
         }
     }
 
-    /// Makes it an error for the store not to exist.
-    pub fn existing(self) -> Self {
+    /// Makes the store on first use, if it does not exist.
+    pub fn made_if_missing(self) -> Self {
         Self {
-            create: false,
+            create: true,
+            ..self
+        }
+    }
+
+    /// Checks the store against what servers have noted in this folder. A server `writes` there.
+    pub fn witnessed_in(self, folder: PathBuf, writes: bool) -> Self {
+        Self {
+            witness: Witness::open(folder, writes),
             ..self
         }
     }
@@ -72,6 +102,24 @@ impl Store {
         &self.location
     }
 
+    pub(crate) fn ring(&self) -> Arc<Ring> {
+        Arc::clone(&self.ring.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Takes up another ring, unless that would lock this server out. Returns whether it differs.
+    pub fn replace_ring(&self, ring: Ring) -> Result<bool> {
+        if self.ring().ids().eq(ring.ids()) {
+            return Ok(false);
+        }
+        let active = *self.active.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(active) = active.filter(|active| ring.ids().all(|id| id != *active)) {
+            let problem = format!("it lacks master key {active}, which seals the key store");
+            return Err(ErrorKind::MasterKey.because(problem));
+        }
+        *self.ring.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(ring);
+        Ok(true)
+    }
+
     /// A view of one moment.
     pub async fn read(&self) -> Result<Transaction<'_>> {
         self.read_on(&self.readers).await
@@ -79,32 +127,125 @@ impl Store {
 
     async fn read_on(&self, lane: &Arc<Lane>) -> Result<Transaction<'_>> {
         self.migrated.get_or_try_init(|| self.migrate()).await?;
-        let mut session = self.begin(lane, self.location.dialect().begin_read).await?;
-        let header = Header::read(&mut session, &self.ring, self.dev).await?;
-        Ok(Transaction::new(self, session, header))
+        let (known, begin) = (self.witness.known(), self.location.dialect().begin_read);
+        let session = lane.begin(&self.location, self.patience, begin).await?;
+        let mut view = self.open(session).await?;
+        self.admit(&mut view, &known).await?;
+        Ok(view)
     }
 
     /// The only writer, across all replicas, until it is committed or dropped.
     pub async fn write(&self) -> Result<Transaction<'_>> {
+        let known = self.witness.known();
+        let mut transaction = self.write_unchecked().await?;
+        self.admit(&mut transaction, &known).await?;
+        transaction.header.revision += 1;
+        Ok(transaction)
+    }
+
+    /// The caller must count the revision up.
+    pub(crate) async fn write_unchecked(&self) -> Result<Transaction<'_>> {
         self.migrated.get_or_try_init(|| self.migrate()).await?;
+        self.lock(self.begin_unlocked_write().await?).await
+    }
+
+    /// For rows that are no part of the store's history.
+    pub(crate) async fn begin_unlocked_write(&self) -> Result<Session> {
         let begin = self.location.dialect().begin_write;
-        let mut session = self.begin(&self.writer, begin).await?;
-        // This takes the lock, so revisions are committed in order.
-        (session.run("UPDATE kempool_store SET revision = revision + 1")).await?;
-        let header = Header::read(&mut session, &self.ring, self.dev).await?;
-        Ok(Transaction::new(self, session, header))
+        (self.writer.begin(&self.location, self.patience, begin)).await
+    }
+
+    pub(crate) async fn begin_view(&self) -> Result<Session> {
+        let begin = self.location.dialect().begin_read;
+        (self.watcher.begin(&self.location, self.patience, begin)).await
+    }
+
+    /// Takes the lock, so that revisions are committed in order.
+    pub(crate) async fn lock(&self, mut session: Session) -> Result<Transaction<'_>> {
+        (session.run("UPDATE kempool_store SET revision = revision")).await?;
+        self.open(session).await
+    }
+
+    async fn open(&self, mut session: Session) -> Result<Transaction<'_>> {
+        let ring = self.ring();
+        let header = Header::read(&mut session, &ring, self.dev).await?;
+        *self.active.lock().unwrap_or_else(PoisonError::into_inner) = Some(header.master);
+        Ok(Transaction::new(self, session, header, ring))
+    }
+
+    /// Fails if the store has gone back behind what was `known` when the transaction began.
+    async fn admit(&self, transaction: &mut Transaction<'_>, known: &Known) -> Result<()> {
+        if let Some(seen) = known.of(&transaction.header.id) {
+            if !transaction.descends_from(seen).await? {
+                self.witness.raise_alarm(seen).await;
+                return Err(rolled_back());
+            }
+        } else if let Some(seen) = known.at(&self.place) {
+            check_successor(&transaction.header, seen)?;
+        }
+        if transaction.header.lineage.origin == Origin::RolledBack {
+            return Err(rolled_back());
+        }
+        self.witness.note(&transaction.header, &self.place).await;
+        Ok(())
+    }
+
+    /// If this server has seen the store go back, writes that into the store, which stops the
+    /// servers that could not see it.
+    pub async fn spread_alarm(&self) -> Result<()> {
+        let known = self.witness.known();
+        let mut transaction = self.write_unchecked().await?;
+        let before = transaction.header.lineage;
+        let Some(seen) = known.of(&transaction.header.id) else {
+            return Ok(());
+        };
+        if transaction.descends_from(seen).await? {
+            return Ok(());
+        }
+        let lineage = &mut transaction.header.lineage;
+        lineage.origin = Origin::RolledBack;
+        lineage.highest_version = lineage.highest_version.max(seen.highest_version);
+        if *lineage == before {
+            return Ok(());
+        }
+        transaction.header.revision += 1;
+        transaction.commit_unseen().await
+    }
+
+    pub(crate) fn known_highest(&self, store: &[u8]) -> u32 {
+        self.witness.known().highest_version(store, &self.place)
+    }
+
+    /// What this server has been told to disable, oldest first.
+    pub fn stops(&self) -> Vec<Stop> {
+        self.witness.stops()
+    }
+
+    /// Whether this version, or its key, has a stop that the store may lack.
+    pub fn has_pending_stop(&self, name: &str, version: u32) -> bool {
+        self.witness.is_pending(name, version)
+    }
+
+    /// Remembers a stop, in the data folder too. Returns false if too many are pending.
+    pub async fn remember_stop(&self, name: &str, version: u32, pending: bool) -> bool {
+        self.witness.set_stop(name, version, Some(pending)).await
+    }
+
+    /// Forgets a stop, if there is one.
+    pub async fn forget_stop(&self, name: &str, version: u32) {
+        self.witness.set_stop(name, version, None).await;
     }
 
     /// The present, and what has changed `since`.
     pub async fn changes(&self, since: Option<&Position>) -> Result<(Position, Changes)> {
         let mut view = self.read_on(&self.watcher).await?;
         let now = Position {
-            store: view.header.id.clone(),
+            line: (view.header.id.clone(), view.header.lineage.least_version),
             revision: view.header.revision,
         };
         let changes = match since {
             Some(since) if *since == now => Changes::Names(Vec::new()),
-            Some(since) if since.store == now.store && since.revision < now.revision => {
+            Some(since) if since.line == now.line => {
                 let statement = "SELECT name FROM kempool_keys WHERE revision > $1 LIMIT $2";
                 let parameters = vec![since.revision.into(), (MAX_CHANGES as i64).into()];
                 let rows = view.session.query(statement, parameters).await?;
@@ -117,59 +258,5 @@ impl Store {
             _ => Changes::Unknown,
         };
         Ok((now, changes))
-    }
-
-    async fn begin(&self, lane: &Arc<Lane>, begin: &str) -> Result<Session> {
-        lane.begin(&self.location, self.patience, begin).await
-    }
-
-    /// The schema's version; zero for an empty database. A store that is not ours to open is an
-    /// error here, so that it is never migrated.
-    async fn schema_version(&self, session: &mut Session) -> Result<usize> {
-        let find = self.location.dialect().find_header;
-        if session.query(find, vec![]).await?.is_empty() {
-            return if self.create {
-                Ok(0)
-            } else {
-                Err(self.absent())
-            };
-        }
-        let (version, row) = Header::fetch(session).await?;
-        Header::open(&row, &self.ring, self.dev, "the key store")?;
-        Ok(version)
-    }
-
-    fn absent(&self) -> StoreError {
-        StoreError::usage(format!("there is no key store at {}", self.location))
-    }
-
-    async fn migrate(&self) -> Result<()> {
-        let dialect = self.location.dialect();
-        match self.location.path() {
-            Some(_) if self.create => drop(self.location.connect(self.patience, true).await?),
-            Some(path) if !path.exists() => return Err(self.absent()),
-            _ => {}
-        }
-        let mut view = self.begin(&self.watcher, dialect.begin_read).await?;
-        if self.schema_version(&mut view).await? == schema::VERSION {
-            return Ok(());
-        }
-        drop(view);
-
-        let mut session = self.begin(&self.writer, dialect.begin_write).await?;
-        session.run(dialect.lock_schema).await?;
-        // Another replica may have got there first.
-        let version = self.schema_version(&mut session).await?;
-        for step in schema::migrations(version, dialect) {
-            session.run(&step).await?;
-        }
-        if version == 0 {
-            let row = Header::new(&self.ring, self.dev)?.row(&self.ring)?;
-            let statement = "INSERT INTO kempool_store VALUES ($1, $2, $3, $4, $5)";
-            session.query(statement, row).await?;
-        }
-        let statement = "UPDATE kempool_store SET schema_version = $1";
-        (session.query(statement, vec![(schema::VERSION as i64).into()])).await?;
-        session.commit("").await
     }
 }

@@ -21,7 +21,7 @@ impl Folder {
 
     fn store(&self, name: &str) -> Store {
         let location = Location::file(self.0.join(name));
-        Store::new(location, ring(), false, Duration::from_secs(600))
+        Store::new(location, ring(), false, Duration::from_secs(600)).made_if_missing()
     }
 
     fn holds(&self, bytes: &[u8]) -> bool {

@@ -1,8 +1,11 @@
 //! Reading and writing rows. Nothing is returned before its seal has been checked.
 
+use std::sync::Arc;
+
 use crate::{
-    KeyRow, Material, Result, State, Store, StoreError, VersionRow, fingerprint,
+    KeyRow, Material, Result, Ring, State, Store, StoreError, VersionRow, fingerprint,
     header::Header,
+    lineage::row_digest,
     ring::Opened,
     schema::{EXTRA, Table},
     session::Session,
@@ -16,31 +19,66 @@ pub struct Transaction<'a> {
     pub(crate) header: Header,
     /// Whether old copies of rows should be dropped after the commit.
     pub(crate) scrub: bool,
+    pub(crate) ring: Arc<Ring>,
+    /// The name and the digest of the key's row that it has written.
+    pub(crate) written_key: Option<(String, u128)>,
+    /// What it has stamped the count of time with.
+    pub(crate) stamp: Option<i64>,
 }
 
 /// A row of a listing: where it stands, and its contents if they can be trusted.
 pub type Listed<Place, T> = (Place, Result<T>);
 
 impl<'a> Transaction<'a> {
-    pub(crate) fn new(store: &'a Store, session: Session, header: Header) -> Self {
+    pub(crate) fn new(store: &'a Store, session: Session, header: Header, ring: Arc<Ring>) -> Self {
         Self {
             store,
             session,
             header,
             scrub: false,
+            ring,
+            written_key: None,
+            stamp: None,
         }
     }
 
-    /// Returns once the writes are on disk.
+    /// Returns once the writes are on disk, and this server's data folder says so.
     pub async fn commit(self) -> Result<()> {
+        let store = self.store;
+        let header = self.finish().await?;
+        store.witness.note(&header, &store.place).await;
+        Ok(())
+    }
+
+    /// For a store that has not been checked against what was seen of it.
+    pub(crate) async fn commit_unseen(self) -> Result<()> {
+        self.finish().await.map(drop)
+    }
+
+    async fn finish(mut self) -> Result<Header> {
+        self.record_write().await?;
         let scrub = self.store.location.dialect().scrub;
-        (self.session.commit(if self.scrub { scrub } else { "" })).await
+        (self.session.commit(if self.scrub { scrub } else { "" })).await?;
+        if let Some(stamp) = self.stamp {
+            self.store.start_stopwatch(stamp);
+        }
+        Ok(self.header)
+    }
+
+    /// The number of a new name's first version.
+    pub fn least_version(&self) -> u32 {
+        self.header.lineage.least_version.max(1)
     }
 
     /// A key by its name.
     pub async fn key(&mut self, name: &str) -> Result<Option<KeyRow>> {
         let row = self.find(Table::Keys, vec![name.into()], false).await?;
-        row.map(|row| Ok(self.open_key(&row)?.0)).transpose()
+        let key = row.as_ref().map(|row| self.open_key(row)).transpose()?;
+        let digest = row.map(|row| row_digest(Table::Keys, &row));
+        match self.last_written(name).await? {
+            Some(written) if Some(written) != digest => Err(stale_key(name)),
+            _ => Ok(key.map(|(key, _)| key)),
+        }
     }
 
     /// Looks at up to `limit` names that start with `prefix` and come after `after`, both ASCII.
@@ -141,7 +179,9 @@ impl<'a> Transaction<'a> {
             "WITH due AS MATERIALIZED (\
              SELECT name, CAST(0 AS BIGINT) AS version FROM kempool_keys {due} \
              UNION ALL SELECT name, version FROM kempool_versions {due}) \
-             SELECT name, version FROM due WHERE (name, version) > ($2, $3) \
+             SELECT name, version FROM due WHERE (name, version) > ($2, $3) AND NOT EXISTS (\
+             SELECT 1 FROM kempool_waits AS wait, kempool_clock \
+             WHERE wait.name = due.name AND wait.version = due.version AND ends_at > waited) \
              ORDER BY name, version LIMIT $4"
         );
         let (name, version) = after;
@@ -159,6 +199,7 @@ impl<'a> Transaction<'a> {
     /// Writes a key. Other replicas learn of a change to a key's versions only by this.
     pub async fn put_key(&mut self, key: &KeyRow) -> Result<()> {
         let row = self.sealed(Table::Keys, key.columns(), &[], self.header.revision.into())?;
+        self.written_key = Some((key.name.clone(), row_digest(Table::Keys, &row)));
         self.delete(Table::Keys, &row).await?;
         self.insert(Table::Keys, row).await
     }
@@ -172,6 +213,8 @@ impl<'a> Transaction<'a> {
             secret,
             public_key.into(),
         )?;
+        let highest = &mut self.header.lineage.highest_version;
+        *highest = version.version.max(*highest);
         self.insert(Table::Versions, row).await
     }
 
@@ -185,8 +228,9 @@ impl<'a> Transaction<'a> {
     /// Removes all of a key's versions, damaged ones too.
     pub async fn erase_versions(&mut self, name: &str) -> Result<()> {
         self.scrub = true;
-        let statement = "DELETE FROM kempool_versions WHERE name = $1";
-        (self.session.query(statement, vec![name.into()]).await).map(drop)
+        let waits = "DELETE FROM kempool_waits WHERE name = $1";
+        self.session.query(waits, vec![name.into()]).await?;
+        (self.delete_where(Table::Versions, "name = $1", vec![name.into()])).await
     }
 
     /// Rows that pass `filter`, with their last column if `whole`.
@@ -222,6 +266,8 @@ impl<'a> Transaction<'a> {
     }
 
     pub(crate) async fn insert(&mut self, table: Table, row: Row) -> Result<()> {
+        let sum = &mut self.header.lineage.digest;
+        *sum = sum.wrapping_add(row_digest(table, &row));
         let statement = format!(
             "INSERT INTO {} ({}, {}) \
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)",
@@ -233,9 +279,18 @@ impl<'a> Transaction<'a> {
     }
 
     async fn delete(&mut self, table: Table, row: &[Value]) -> Result<()> {
-        let (name, key, holders) = (table.name(), table.primary_key(), table.place_holders());
-        let statement = format!("DELETE FROM {name} WHERE ({key}) = ({holders})");
-        (self.session.query(&statement, table.place_of(row)).await).map(drop)
+        let filter = format!("({}) = ({})", table.primary_key(), table.place_holders());
+        self.delete_where(table, &filter, table.place_of(row)).await
+    }
+
+    async fn delete_where(&mut self, table: Table, filter: &str, parameters: Row) -> Result<()> {
+        let (name, columns) = (table.name(), table.columns());
+        let statement = format!("DELETE FROM {name} WHERE {filter} RETURNING {columns}");
+        for row in self.session.query(&statement, parameters).await? {
+            let sum = &mut self.header.lineage.digest;
+            *sum = sum.wrapping_sub(row_digest(table, &row));
+        }
+        Ok(())
     }
 
     pub(crate) fn sealed(
@@ -245,14 +300,15 @@ impl<'a> Transaction<'a> {
         secret: &[u8],
         extra: Value,
     ) -> Result<Row> {
-        let seal = (self.header).seal(&self.store.ring, table.name(), &covered, secret)?;
+        let seal = (self.header).seal(&self.ring, table.name(), &covered, secret)?;
         covered.extend([seal, extra]);
         Ok(covered)
     }
 
     pub(crate) fn open_key(&self, row: &[Value]) -> Result<(KeyRow, Opened)> {
-        let opened = self.header.unseal(&self.store.ring, Table::Keys, row)?;
-        let key = KeyRow::read(row).ok_or_else(|| malformed(Table::Keys, row))?;
+        let opened = self.header.unseal(&self.ring, Table::Keys, row)?;
+        let mut key = KeyRow::read(row).ok_or_else(|| malformed(Table::Keys, row))?;
+        key.next_version = key.next_version.max(self.least_version());
         Ok((key, opened))
     }
 
@@ -260,7 +316,7 @@ impl<'a> Transaction<'a> {
     /// megabytes. If the row has its public key, that link is checked too.
     pub(crate) fn open_version(&self, row: &[Value]) -> Result<(VersionRow, Opened)> {
         let table = Table::Versions;
-        let opened = self.header.unseal(&self.store.ring, table, row)?;
+        let opened = self.header.unseal(&self.ring, table, row)?;
         let version = VersionRow::read(row).ok_or_else(|| malformed(table, row))?;
         if let Some(public_key) = row.get(EXTRA)
             && version.life.state != State::Destroyed
@@ -271,6 +327,11 @@ impl<'a> Transaction<'a> {
         }
         Ok((version, opened))
     }
+}
+
+pub(crate) fn stale_key(name: &str) -> StoreError {
+    let sign = "its row is missing, or is an old copy";
+    StoreError::damaged(format!("key {name:?}"), sign)
 }
 
 fn malformed(table: Table, row: &[Value]) -> StoreError {

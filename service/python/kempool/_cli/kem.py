@@ -1,6 +1,7 @@
 """keygen, encap and decap."""
 
 import dataclasses
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +11,7 @@ from click.decorators import FC
 
 import kempool
 from kempool import _native
-from kempool._cli import files, output
+from kempool._cli import files, kinds, output
 from kempool._cli.failure import BadInput
 from kempool._cli.key import version_option
 from kempool._cli.remote import Remote, remote_options
@@ -53,7 +54,7 @@ def _report(
 @click.argument("alg")
 @_file_option("--public-key", "Where to write the public key.")
 @_file_option("--private-key", "Where to write the private key, readable by you alone.")
-@click.option("--force", is_flag=True, help="Replace an existing private key.")
+@files.force_option
 @_remote_options
 def keygen(remote: Remote, alg: str, public_key: Path, private_key: Path, force: bool) -> None:
     """Make a key pair, and write it as two files.
@@ -68,7 +69,7 @@ def keygen(remote: Remote, alg: str, public_key: Path, private_key: Path, force:
     files.require_distinct(public_key, private_key, "--public-key and --private-key")
     with (
         files.Output(private_key, private=True, force=force) as private,
-        files.Output(public_key, force=force) as public,
+        files.Output(public_key, kinds.PUBLIC_KEY, force=force) as public,
     ):
         pair = remote.run(kempool.Keygen(name, placement=remote.placement))
         private.write(_native.encode_private_key(name, pair.private_key))
@@ -89,7 +90,7 @@ def keygen(remote: Remote, alg: str, public_key: Path, private_key: Path, force:
 @_key_option
 @_file_option("--ciphertext", "Where to write the ciphertext, as raw bytes.")
 @files.algorithm_option
-@click.option("--force", is_flag=True, help="Write the ciphertext even over a private key.")
+@files.force_option
 @_remote_options
 def encap(
     remote: Remote,
@@ -101,7 +102,8 @@ def encap(
 ) -> None:
     """Make a shared secret for a public key or a stored key, and print it as hex.
 
-    With --key, the version that was used goes to stderr: keep it with the ciphertext.
+    With --key, the version that was used and its fingerprint go to stderr: keep both with the
+    ciphertext.
 
     \b
     Example:
@@ -118,24 +120,25 @@ def encap(
         operation = kempool.EncapsulateByName(
             key or "", algorithm=alg or "", placement=remote.placement
         )
-    with files.Output(ciphertext, force=force) as file:
+    with files.Output(ciphertext, kinds.CIPHERTEXT, force=force) as file:
         result = remote.run(operation)
         file.write(result.ciphertext)
         file.commit()
     if key is not None and not remote.as_json:
         output.note(f"used version {result.key_version} of {key}")
+        output.note(f"its fingerprint is {result.key_fingerprint}")
     _report(
         remote,
         alg,
         result.execution,
         shared_secret=result.shared_secret.hex(),
         ciphertext_file=str(ciphertext),
-        **_stored(key, result.key_version),
+        **_stored(key, result.key_version, key_fingerprint=result.key_fingerprint),
     )
 
 
-def _stored(key: str | None, version: int | None) -> dict[str, object]:
-    return {} if key is None else {"key_name": key, "key_version": version}
+def _stored(key: str | None, version: int | None, **more: object) -> dict[str, object]:
+    return {} if key is None else {"key_name": key, "key_version": version, **more}
 
 
 def _only_version(remote: Remote, key: str) -> int:
@@ -143,22 +146,36 @@ def _only_version(remote: Remote, key: str) -> int:
     advice = "give the version that encap used with --key-version"
     try:
         with remote.connect() as client:
-            latest = client.get_key(key).latest_version
+            stored = client.get_key(key)
     except kempool.KempoolError as error:
         if error.code != "PERMISSION_DENIED":
             raise
         raise BadInput(f"you may not look up the versions of {key}: {advice}") from None
-    if latest != 1:
+    if stored.next_version != 2:
+        # After a restore, a key whose latest version is 1 may have lost later ones.
+        has = "may have had" if stored.latest_version == 1 else "has had"
         raise BadInput(
-            f"{key} has had {latest} versions, and a wrong one gives a wrong secret: {advice}"
+            f"{key} {has} other versions, and a wrong one gives a wrong secret: {advice}"
         )
-    return latest
+    return 1
+
+
+def _fingerprint(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    if text is not None and not re.fullmatch("[0-9a-fA-F]{64}", text):
+        raise click.BadParameter("expected the 64 hex digits that encap gave")
+    return text
 
 
 @click.command()
 @_file_option("--private-key", "Your key: PEM, DER, raw, hex or base64.", required=False)
 @_key_option
 @version_option("The version that encap used. Needed unless the key has only ever had one.")
+@click.option(
+    "--key-fingerprint",
+    metavar="HEX",
+    callback=_fingerprint,
+    help="The fingerprint that encap gave. Any other key is then an error.",
+)
 @_file_option("--ciphertext", "The ciphertext, as raw bytes.")
 @files.algorithm_option
 @files.password_option
@@ -168,6 +185,7 @@ def decap(
     private_key: Path | None,
     key: str | None,
     version: int | None,
+    key_fingerprint: str | None,
     ciphertext: Path,
     alg: str | None,
     password_file: Path | None,
@@ -175,6 +193,7 @@ def decap(
     """Recover a shared secret from a ciphertext, and print it as hex.
 
     A ciphertext that was made for another key, or altered, gives a different secret and no error.
+    With --key-fingerprint, another stored key is an error.
 
     \b
     Example:
@@ -185,6 +204,8 @@ def decap(
     if private_key is not None:
         if version is not None:
             raise click.UsageError("--key-version goes only with --key")
+        if key_fingerprint is not None:
+            raise click.UsageError("--key-fingerprint goes only with --key")
         alg, raw = files.read_private_key(private_key, alg, password_file)
         operation = kempool.Decapsulate(
             alg, raw, files.read(ciphertext), placement=remote.placement
@@ -193,7 +214,12 @@ def decap(
         key, alg, data = key or "", alg and _native.find_algorithm(alg).name, files.read(ciphertext)
         version = version or _only_version(remote, key)
         operation = kempool.DecapsulateByName(
-            key, version, data, algorithm=alg or "", placement=remote.placement
+            key,
+            version,
+            data,
+            algorithm=alg or "",
+            key_fingerprint=key_fingerprint,
+            placement=remote.placement,
         )
     result = remote.run(operation)
     secret = result.shared_secret.hex()

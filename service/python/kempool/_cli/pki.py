@@ -81,7 +81,7 @@ def pki() -> None:
 def init(
     folder: Path, hosts: tuple[str, ...], clients: tuple[str, ...], days: int, as_json: bool
 ) -> None:
-    """Fill FOLDER (default: pki) with certificates, a policy, a master key and a configuration.
+    """Fill FOLDER (default: pki) with certificates, a policy, a key store and a configuration.
 
     The certificates are for a server, its boards, an administrator and each client. Their
     authority's key is never saved, so nothing more can be signed. No file is replaced.
@@ -95,7 +95,7 @@ def init(
     if uri := next((host for host in hosts if "://" in host), None):
         raise BadInput(f"--host: expected a DNS name or IP address, got {uri!r}")
     contents = _contents(folder.absolute(), hosts, tuple(dict.fromkeys(clients)), days)
-    if taken := [name for name in contents if os.path.lexists(folder / name)]:
+    if taken := [name for name in (*contents, "data") if os.path.lexists(folder / name)]:
         raise BadInput(f"{folder / taken[0]} exists; choose another folder")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
@@ -105,6 +105,7 @@ def init(
             stack.enter_context(outputs[-1]).write(text.encode())
         for each in outputs:
             each.commit()
+    _make_store(folder)
     if as_json:
         output.print_json({"folder": str(folder), "files": list(contents)})
         return
@@ -116,6 +117,11 @@ def init(
     click.echo(f"kempool serve --config {config}")
     click.echo("# and call it as its administrator:")
     click.echo(f"export KEMPOOL_CA={ca} KEMPOOL_CERT={cert} KEMPOOL_CERT_KEY={key}")
+
+
+def _make_store(folder: Path) -> None:
+    """By the new configuration alone: this process's variables may name another store."""
+    _native.init_store(_native.Settings(config=str(folder / "kempool.toml"), environ={}), False)
 
 
 def _contents(

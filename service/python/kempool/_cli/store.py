@@ -18,7 +18,7 @@ _FIELDS = ("store", "active_master_key", "keys", "versions", "rows_by_master_key
 
 @click.group()
 def store() -> None:
-    """Back up, restore and check a key store, and change its master key.
+    """Make, check, back up and restore a key store, and change its master key.
 
     These commands open the database themselves, so they need the server's settings. Servers may
     go on running.
@@ -26,7 +26,7 @@ def store() -> None:
 
 
 def _on_store(command: Callable[..., _native.Survey]) -> Callable[..., None]:
-    """Give a command the server's settings, and report the survey that it returns."""
+    """Give a command the server's settings, audit it, and report the survey that it returns."""
 
     @click.option("--config", metavar="FILE", help="A TOML file.  [default: $KEMPOOL_CONFIG]")
     @click.option("--data-dir", metavar="DIR", help="The folder for the server's own data.")
@@ -36,7 +36,14 @@ def _on_store(command: Callable[..., _native.Survey]) -> Callable[..., None]:
     def wrapper(
         config: str | None, data_dir: str | None, dev: bool, as_json: bool, **arguments: Any
     ) -> None:
-        survey = command(_native.Settings(config=config, data_dir=data_dir, dev=dev), **arguments)
+        settings = _native.Settings(config=config, data_dir=data_dir, dev=dev)
+        outcome = "FAILED"
+        try:
+            survey = command(settings, **arguments)
+            outcome = "STORE_DAMAGED" if survey.unreadable else "ok"
+        finally:
+            if command.__name__ != "check":
+                _native.record_command(settings, command.__name__, arguments.get("file"), outcome)
         if as_json:
             output.print_json({name: getattr(survey, name) for name in (*_FIELDS, "problems")})
         else:
@@ -46,7 +53,7 @@ def _on_store(command: Callable[..., _native.Survey]) -> Callable[..., None]:
                 active = " (active)" if master == survey.active_master_key else ""
                 output.note(f"master key {master}{active} seals {rows:,} rows")
         if survey.unreadable:
-            summary = f"it is done, but {survey.unreadable:,} rows are unreadable:"
+            summary = f"it is done, but {survey.unreadable:,} rows are unreadable or missing:"
             raise Failure("\n".join([summary, *survey.problems]))
 
     return wrapper
@@ -75,20 +82,45 @@ def master_key(file: Path) -> None:
 
 
 @store.command()
+@click.option("--if-missing", is_flag=True, help="Succeed if there is a store already.")
 @_on_store
-def check(settings: _native.Settings) -> _native.Survey:
-    """Check every row's seal, and count the rows under each master key."""
-    return _native.check_store(settings)
+def init(settings: _native.Settings, if_missing: bool) -> _native.Survey:
+    """Make an empty store. A server makes none, except under --dev."""
+    return _native.init_store(settings, if_missing)
 
 
 @store.command()
 @_on_store
-def reseal(settings: _native.Settings) -> _native.Survey:
-    """Move every row to the ring's newest master key.
+def recover(settings: _native.Settings) -> _native.Survey:
+    """Go on with a store that has gone back in time, or has lost rows.
 
-    Every replica must have that key in its ring first.
+    What it has lost stays lost, so first look for a newer copy. New versions
+    get numbers above all that may have been given, and servers then use stored
+    keys again.
     """
-    return _native.reseal_store(settings)
+    return _native.recover_store(settings)
+
+
+@store.command()
+@_on_store
+def check(settings: _native.Settings) -> _native.Survey:
+    """Check that every row is there and intact, and count those under each master key."""
+    return _native.check_store(settings)
+
+
+@store.command()
+@click.option(
+    "--wait",
+    type=click.IntRange(0, 86_400),
+    default=30,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long running servers get to take up the new key.",
+)
+@_on_store
+def reseal(settings: _native.Settings, wait: int) -> _native.Survey:
+    """Move every row to the ring's newest master key, once every running server has it."""
+    return _native.reseal_store(settings, wait)
 
 
 @store.command()
@@ -101,6 +133,9 @@ def backup(settings: _native.Settings, file: Path, force: bool) -> _native.Surve
         raise BadInput(f"{file} is not a backup, so even --force does not replace it")
     with files.Output(file, private=True, force=force) as new:
         survey = _native.back_up_store(settings, files.path_of(new))
+        if survey.unreadable and os.path.isfile(file) and os.path.getsize(file):
+            summary = f"the store is damaged, so {file} is kept. Back it up to another file:"
+            raise Failure("\n".join([summary, *survey.problems]))
         new.write(b"")
         new.commit()
     return survey
@@ -113,7 +148,7 @@ def backup(settings: _native.Settings, file: Path, force: bool) -> _native.Surve
     type=click.IntRange(0, 1_000_000),
     default=0,
     metavar="N",
-    help="Leave out each key's next N version numbers, which may have been used since the backup.",
+    help="Leave out N version numbers, beyond the million or more that every restore leaves out.",
 )
 @_on_store
 def restore(settings: _native.Settings, file: Path, skip_versions: int) -> _native.Survey:

@@ -1,6 +1,7 @@
 //! All that differs between the two databases. Above this, both run the same statements.
 
 mod postgres;
+mod postgres_trust;
 mod postgres_url;
 mod sqlite;
 

@@ -69,9 +69,10 @@ impl Connection {
         let statement = statement.replace('$', "?");
         self.with(move |connection| {
             let mut statement = connection.prepare_cached(&statement)?;
-            let width = statement.column_count();
-            let rows = statement
-                .query_map(params_from_iter(parameters.iter().map(parameter)), |row| {
+            let rows =
+                statement.query_map(params_from_iter(parameters.iter().map(parameter)), |row| {
+                    // Only now, since a migration may have widened a cached statement.
+                    let width = row.as_ref().column_count();
                     (0..width).map(|at| row.get_ref(at).map(value)).collect()
                 })?;
             rows.collect()
