@@ -1,8 +1,8 @@
 """`watched_agent.py RECORD AGENT ARGUMENT...` runs the agent, and watches what Python it runs.
 
 On SIGUSR1 it writes to RECORD, for the time since the last: the functions that the agent's two
-threads have called, how many threads are known to Python, and how many have become known. No thread can run
-Python without that, however briefly. The main thread only waits for signals.
+threads have called, how many threads are known to Python, and how many have become known. No thread
+can run Python without that, however briefly. The main thread only waits for signals.
 """
 
 import ctypes

@@ -16,7 +16,7 @@ from cryptography import x509
 import kempool
 from kempool.v1 import kem_pb2
 from testkit.secured import ADMIN, DAY, Authority, Secured, now, policy_text
-from testkit.serving import PATIENCE, Server, wait_until
+from testkit.serving import ANY_PORTS, PATIENCE, Server, run, wait_until
 
 ALG = "ML-KEM-768"
 NO_BOARDS = ["--dev", "--virtual-boards", 0]
@@ -211,3 +211,13 @@ def test_each_policy_is_logged_and_so_is_one_that_is_refused(here):
         server.replace("policy", {server.policy: wider.replace("allow", "alow")}, accepted=False)
         [line] = server.audit(**policy, action="reload_policy", outcome="NOT_RELOADED")
         assert "did you mean allow?" in line["detail"]
+
+
+def test_a_file_of_another_kind_is_not_taken_for_the_log(tmp_path):
+    ring = tmp_path / "master.key"
+    run("store", "master-key", ring)
+    before, flags = ring.read_bytes(), [*NO_BOARDS, *ANY_PORTS, "--data-dir", tmp_path]
+    assert (
+        "not a log" in run("serve", *flags, env={"KEMPOOL_AUDIT_LOG": str(ring)}, status=2).stderr
+    )
+    assert ring.read_bytes() == before

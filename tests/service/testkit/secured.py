@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 import kempool
 from testkit.programs import from_conda
-from testkit.serving import PATIENCE, Server, wait_until, run
+from testkit.serving import PATIENCE, Server, run, wait_until
 
 PEM = serialization.Encoding.PEM
 DAY = datetime.timedelta(days=1)

@@ -88,6 +88,10 @@ pub(super) struct Sink {
 impl Sink {
     pub(super) fn open(path: Option<&Path>) -> io::Result<Self> {
         let output = match path {
+            Some(path) if is_another_kind(path) => {
+                let problem = "the file is not a log, so nothing is added to it";
+                return Err(io::Error::new(ErrorKind::InvalidData, problem));
+            }
             Some(path) => Output::append_to(path)?,
             None => Output::of(io::stderr().as_fd().try_clone_to_owned()?.into())?,
         };
@@ -155,6 +159,16 @@ impl Sink {
 pub(super) fn folder_of(path: &Path) -> &Path {
     let folder = path.parent().filter(|it| !it.as_os_str().is_empty());
     folder.unwrap_or(Path::new("."))
+}
+
+/// A mistyped path could name a master key or a database. `/dev/stdout` may lead to any text.
+fn is_another_kind(path: &Path) -> bool {
+    let mut byte = [0];
+    let is_stream = path.starts_with("/dev") || path.starts_with("/proc");
+    !is_stream
+        && path.is_file()
+        && File::open(path).is_ok_and(|file| file.read_exact_at(&mut byte, 0).is_ok())
+        && !matches!(byte[0], b'{' | b'\n')
 }
 
 fn last_byte(path: &Path) -> Option<u8> {
