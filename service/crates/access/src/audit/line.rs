@@ -120,16 +120,19 @@ impl<'a> Line<'a> {
         }
         add("action", self.event.action);
         add(self.subject.0, self.subject.1);
-        add("detail", self.detail);
-        if self.event.version != 0 {
-            line += &format!(r#","version":{}"#, self.event.version);
-        }
-        line + &format!(r#","count":{},"outcome":"#, self.count) + &self.ending()
+        line + r#","outcome":"# + &self.ending()
     }
 
     /// The end of its text, from the outcome's value on.
     pub(super) fn ending(&self) -> String {
-        format!("{}}}\n", Value::from(self.event.outcome))
+        let mut text = Value::from(self.event.outcome).to_string();
+        if !self.detail.is_empty() {
+            text += &format!(r#","detail":{}"#, Value::from(self.detail));
+        }
+        if self.event.version != 0 {
+            text += &format!(r#","version":{}"#, self.event.version);
+        }
+        format!("{text},\"count\":{}}}\n", self.count)
     }
 }
 

@@ -146,7 +146,7 @@ impl Audit {
                     }
                     sink = lock(&self.sink);
                 }
-                // A full disk usually takes the start of the line, whose outcome comes last.
+                // A full disk usually takes the start of the line, whose outcome comes late.
                 Err(_) if sink.amend(&line.ending(), &refused.ending()) => return self.fail(),
                 Err(_) => {}
             }
