@@ -1,17 +1,22 @@
 """Projects the milliseconds in which a board delivers a Classic McEliece key, beside software's.
 
 A server with a virtual board gives the cycles, and its own CPU time for each placement. The clock
-and the link are assumptions. The arguments, if any, name the sets.
+and the link are assumptions. Delivered is the server's time plus `kempool plan`'s for one job on a
+PYNQ-Z2, which counts the board's processor. The arguments, if any, name the sets.
 """
 
 import random
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from _serving import cpu_seconds, serve
 
 import kempool
+from kempool._plan import work
+from kempool._plan.batch import Batches
+from kempool._plan.board import PROFILES
 
 CYCLES_PER_MS = 100_000
 #: What TCP carries over gigabit Ethernet.
@@ -65,6 +70,16 @@ def in_software(client: kempool.Client, server: int, name: str) -> float:
     return 1e3 * (cpu_seconds(server) - before) / SOFTWARE_KEYS
 
 
+def trip_ms(name: str, cycles: float) -> float:
+    """From the server to a PYNQ-Z2 and back, for a key that takes so many cycles."""
+    board = PROFILES["pynq-z2"]
+    job = work.cost(work.Work(name, "keygen", "fresh"), "unary", board.preset, 0).board
+    if job is None:
+        sys.exit(f"no cycles are on record for {name}")
+    job = replace(job, cycles=cycles, lone_cycles=cycles)
+    return 1e3 * Batches(board, [(1, job)]).latency(None).job_s
+
+
 def measure(client: kempool.Client, server: int, name: str) -> bool:
     """Prints a row. Returns whether the server's share is within its limit."""
     ordering_bytes, number = SETS[name]
@@ -78,11 +93,12 @@ def measure(client: kempool.Client, server: int, name: str) -> bool:
     if success is None or both is None:
         sys.exit("the server reported no cycles")
     failure = both - success
-    core = (success + FAILURES_PER_KEY * failure) / CYCLES_PER_MS
+    cycles = success + FAILURES_PER_KEY * failure
+    core, delivered = cycles / CYCLES_PER_MS, trip_ms(name, cycles) + left
     link = (len(pair.public_key) + ordering_bytes) / LINK_BYTES_PER_MS
     software = in_software(client, server, name)
     [library] = (row.library for row in client.algorithms() if row.name == name)
-    times = " | ".join(f"{ms:.1f}" for ms in (core, link, left, core + link + left, software))
+    times = " | ".join(f"{ms:.1f}" for ms in (core, link, left, delivered, software))
     share = f"{left / software:.1%} of {library}"
     print(f"| {name} | {success:,} | {failure:,} | {times} | {share} |", flush=True)
     return left < MOST_SHARE * software

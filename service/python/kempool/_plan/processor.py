@@ -32,7 +32,7 @@ INWARDS = _Path(copies=(2, 1), wipes=(2, 2), cache_passes=0, tcp_share=0.25)
 OUTWARDS = _Path(copies=(1, 1), wipes=(2, 1), cache_passes=2, tcp_share=0.5)
 
 #: For a batch of one job, outside the kernel and without TLS. docs/performance.md has the command.
-BATCH_INSTRUCTIONS = Figure(50_000, "estimated", "the agent's goal, as callgrind counts on x86")
+BATCH_INSTRUCTIONS = Figure(60_000, "measured on the host", "as callgrind counts on x86")
 #: What else every batch takes.
 CACHE_CALLS, WAKE_UPS, SYSTEM_CALLS = 5, 2, 6
 _CACHE_CALL_CYCLES, _WAKE_UP_CYCLES, _SYSTEM_CALL_CYCLES = 20_000, 10_000, 5_000
