@@ -36,7 +36,8 @@ def board(pki):
 @contextlib.contextmanager
 def serving(pki, folder, *flags, **settings):
     env = PATIENT_POOL | {f"KEMPOOL_{name.upper()}": value for name, value in settings.items()}
-    with Server(folder, "--config", pki / "kempool.toml", *flags, env=env) as server:
+    own = ["--config", pki / "kempool.toml", "--data-dir", pki / "data"]
+    with Server(folder, *own, *flags, env=env) as server:
         server.client.close()
         server.client = kempool.Client(server.address, tls=tls(pki, "admin"), timeout=PATIENCE)
         yield server
@@ -52,9 +53,9 @@ def test_the_certificates_pass_a_strict_check_and_nothing_is_replaced(pki):
         subprocess.run([*verify, "-purpose", *purpose, pki / f"{name}.pem"], check=True)
     keys = {path.stem: stat.S_IMODE(path.stat().st_mode) for path in pki.glob("*.key")}
     assert keys == dict.fromkeys(["server", "board", "admin", "web", "master"], 0o600)
-    before = {path: path.read_bytes() for path in pki.iterdir()}
+    before = {path: path.read_bytes() for path in pki.rglob("*.*")}
     assert "exists" in run("pki", "init", pki, status=2).stderr
-    assert {path: path.read_bytes() for path in pki.iterdir()} == before
+    assert {path: path.read_bytes() for path in pki.rglob("*.*")} == before
 
 
 @pytest.mark.parametrize("flags", [["--client", "../x"], ["--client", "ca"], ["--host", "a:7443"]])

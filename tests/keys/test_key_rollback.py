@@ -88,6 +88,8 @@ def test_a_store_made_elsewhere_does_not_take_the_place_of_a_lost_one(site):
     client = site.start().client
     with refused(BACK, "another key store"):
         client.create_key("k", ALG)
+    with refused(BACK):
+        site.start("fresh").client.create_key("k", ALG)
     site.command("recover")
     becomes(None, lambda: client.list_keys())
     assert client.create_key("k", ALG).latest_version > 1
@@ -161,3 +163,35 @@ def test_a_stale_copy_is_known_however_far_it_has_come_since(site, maker):
     with refused(BACK):
         opens(site.start().client, "k", sent)
     becomes(BACK, lambda: opens(fresh, "k", sent))
+
+
+def test_a_key_stays_disabled_though_its_server_never_saw_the_rollback(site):
+    server = site.start()
+    server.client.create_key("k", ALG)
+    stale = site.database.copy()
+    server.client.disable_key("k")
+    kill(server)
+    site.database.go_back(stale)
+    site.command("recover")
+    with refused("KEY_DISABLED"):
+        site.start().client.encapsulate_by_name("k")
+
+
+def test_no_backup_replaces_one_that_holds_more(site):
+    server, backup = site.start(), site.folder / "backup"
+    stale = site.database.copy()
+    server.client.create_key("k", ALG)
+    kill(server)
+    for _ in range(2):
+        site.command("backup", backup, "--force")
+    good = backup.read_bytes()
+
+    def refusal():
+        return site.command("backup", backup, "--force", host="elsewhere", status=2).stderr
+
+    site.database.go_back(stale)
+    assert "is newer" in refusal()
+    site.database.lose()
+    site.command("init", host="elsewhere")
+    assert "another store" in refusal()
+    assert backup.read_bytes() == good

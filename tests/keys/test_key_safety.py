@@ -11,7 +11,7 @@ import pytest
 
 from keys_support import ALG, NEW, OLD, Sqlite, becomes, opens, reason_of, refused
 from site_support import DAY, kill
-from testkit.serving import wait_until
+from testkit.serving import frozen, wait_until
 
 
 def erase_a_decoy(server, name):
@@ -164,6 +164,30 @@ def test_reseal_waits_for_the_servers_that_live_and_they_follow_their_rings(site
         assert "(active) seals 3 rows" in resealing.result().stderr
     late.client.rotate_key("k")
     assert opens(late.client, "k", sent)
+
+
+def test_a_server_that_missed_a_reseal_takes_the_new_ring_alone(site):
+    ring = site.folder / "its ring"
+    ring.write_text(OLD)
+    server = site.start(KEMPOOL_STORE_MASTER_KEY_FILE=str(ring))
+    site.ring.write_text(f"{OLD}\n{NEW}\n")
+    with frozen(server.process):
+        site.command("reseal")
+    wait_until(lambda: server.get("/readyz")[0] == 503, "the end of readiness")
+    ring.write_text(NEW)
+    becomes(None, lambda: server.client.create_key("k", ALG))
+
+
+def test_a_stop_outlasts_a_restart_though_the_store_was_never_opened(site):
+    site.start("other").client.create_key("k", ALG)
+    site.ring.write_text(NEW)
+    server = site.start()
+    with refused("WRONG_MASTER_KEY", "has stopped using the key"):
+        server.client.disable_key("k")
+    kill(server)
+    site.ring.write_text(OLD)
+    with refused("KEY_DISABLED"):
+        site.start().client.encapsulate_by_name("k")
 
 
 def test_a_server_with_the_wrong_master_key_is_not_ready(site):

@@ -1,6 +1,6 @@
 //! An order to stop using a key holds on this server, even if the store fails to take it or loses it.
 
-use kempool_store::{Changes, ErrorKind, State};
+use kempool_store::{Changes, State};
 
 use crate::{Change, Described, KeyError, Keys, Result, error::subject};
 
@@ -19,7 +19,7 @@ impl Keys {
                 self.store.remember_stop(name, version, false).await;
                 Ok(described)
             }
-            (_, Err(KeyError::Store(error))) if !error.is_about_a_row() => {
+            (_, Err(KeyError::Store(error))) => {
                 if let Change::Destroy(wait) = change {
                     self.checked_wait(wait)?;
                 }
@@ -31,11 +31,7 @@ impl Keys {
                             as soon as it can";
                 Err(error.and(held).into())
             }
-            (_, failure) => {
-                // A key whose row is damaged can't be loaded again.
-                self.cache().forget(name);
-                failure
-            }
+            (_, failure) => failure,
         }
     }
 
@@ -57,7 +53,7 @@ impl Keys {
                     self.store.remember_stop(name, version, false).await;
                     disabled(name, version);
                 }
-                Err(KeyError::Store(error)) if error.kind == ErrorKind::Damaged => {}
+                Err(KeyError::Store(error)) if error.is_about_a_row() => {}
                 Err(KeyError::Store(_)) => return,
                 Err(_) => self.store.forget_stop(name, version).await,
             }

@@ -30,6 +30,9 @@ impl Keys {
         match self.look(&mut seen).await {
             Ok(changes) => self.review_stops(&changes).await,
             Err(error) if error.kind == ErrorKind::Usage => return Err(error),
+            Err(error) if error.kind == ErrorKind::RolledBack => {
+                self.store.spread_alarm().await.ok();
+            }
             Err(_) => {}
         }
         let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
@@ -81,8 +84,12 @@ impl Keys {
             let lapse = self.cache().trusted_until;
             let mut look = pin!(async {
                 sleep(self.settings.cache_lease / LOOKS_PER_LEASE).await;
-                if let Ok(changes) = self.look(&mut seen).await {
-                    self.review_stops(&changes).await;
+                match self.look(&mut seen).await {
+                    Ok(changes) => self.review_stops(&changes).await,
+                    Err(error) if error.kind == ErrorKind::RolledBack => {
+                        self.store.spread_alarm().await.ok();
+                    }
+                    Err(_) => {}
                 }
             });
             tokio::select! {
@@ -141,14 +148,12 @@ impl Keys {
         let erased = |name: &str, version| done("erase", name, version);
         loop {
             // An outage is reported by `look`.
-            let outage = self.cache().outage.as_ref().map(|error| error.kind);
-            if outage.is_none() {
+            if self.cache().outage.is_none() {
                 self.store_pending_stops(&disabled).await;
                 self.store.count_time().await.ok();
                 self.erase_due(&erased, &mut reported).await.ok();
-            } else if outage == Some(ErrorKind::RolledBack) {
-                self.store.spread_alarm().await.ok();
             }
+            self.store.save_again().await;
             sleep(self.settings.cache_lease / LOOKS_PER_LEASE).await;
         }
     }

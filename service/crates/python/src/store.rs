@@ -98,9 +98,16 @@ pub(crate) fn back_up_store(
     py: Python<'_>,
     settings: &Settings,
     path: PathBuf,
+    replaces: Option<PathBuf>,
 ) -> PyResult<Survey> {
+    let earlier = replaces.map(File::open).transpose()?;
     let file = BufWriter::new(File::options().append(true).open(path)?);
-    with_store(py, settings, async |store| store.back_up(file).await)
+    with_store(py, settings, async |store| {
+        if let Some(earlier) = earlier {
+            store.check_supersedes(earlier).await?;
+        }
+        store.back_up(file).await
+    })
 }
 
 #[pyfunction]

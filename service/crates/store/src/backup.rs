@@ -13,6 +13,7 @@ use aws_lc_rs::digest::{Context, SHA256};
 use crate::{
     ErrorKind, Result, Store, StoreError, Survey, encoding,
     header::Header,
+    lineage::Lineage,
     rows::Origin,
     schema::{self, EXTRA, Table},
     sql::{Row, Value},
@@ -103,6 +104,30 @@ impl Store {
         tape.write_record(END, &[seal])?;
         tape.file.flush().map_err(write_error)?;
         Ok(survey)
+    }
+
+    /// Fails if an `earlier` backup may hold keys that one made now would lack.
+    pub async fn check_supersedes(&self, earlier: impl Read) -> Result<()> {
+        let (now, mut tape) = (self.read().await?.header, Tape::new(earlier));
+        tape.read(MAGIC.len())?;
+        // It may be under a master key that is gone, so its seal is not checked.
+        let Ok((_, row)) = tape.read_record() else {
+            return Ok(());
+        };
+        let [_, revision, id, _, _, later @ ..] = &row[..] else {
+            return Ok(());
+        };
+        let era = Lineage::read(later).map_or(0, |lineage| lineage.least_version);
+        let problem = if id.bytes() != Some(&now.id) {
+            "is of another store"
+        } else if (era, revision.integer()) > (now.lineage.least_version, Some(now.revision)) {
+            "is newer than this store"
+        } else {
+            return Ok(());
+        };
+        Err(StoreError::usage(format!(
+            "the earlier backup {problem}, so even --force does not replace it"
+        )))
     }
 
     /// Fills an empty store from a backup, wholly or not at all. New versions get numbers above all

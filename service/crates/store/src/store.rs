@@ -92,7 +92,7 @@ impl Store {
     /// Checks the store against what servers have noted in this folder. A server `writes` there.
     pub fn witnessed_in(self, folder: PathBuf, writes: bool) -> Self {
         Self {
-            witness: Witness::open(folder, writes),
+            witness: Witness::open(folder, writes, &self.place),
             ..self
         }
     }
@@ -127,8 +127,10 @@ impl Store {
 
     async fn read_on(&self, lane: &Arc<Lane>) -> Result<Transaction<'_>> {
         self.migrated.get_or_try_init(|| self.migrate()).await?;
-        let (known, begin) = (self.witness.known(), self.location.dialect().begin_read);
+        let begin = self.location.dialect().begin_read;
         let session = lane.begin(&self.location, self.patience, begin).await?;
+        // The view's moment is that of its first query, so it can't be older than this.
+        let known = self.witness.known();
         let mut view = self.open(session).await?;
         self.admit(&mut view, &known).await?;
         Ok(view)
@@ -136,8 +138,8 @@ impl Store {
 
     /// The only writer, across all replicas, until it is committed or dropped.
     pub async fn write(&self) -> Result<Transaction<'_>> {
-        let known = self.witness.known();
         let mut transaction = self.write_unchecked().await?;
+        let known = self.witness.known();
         self.admit(&mut transaction, &known).await?;
         transaction.header.revision += 1;
         Ok(transaction)
@@ -168,9 +170,15 @@ impl Store {
 
     async fn open(&self, mut session: Session) -> Result<Transaction<'_>> {
         let ring = self.ring();
-        let header = Header::read(&mut session, &ring, self.dev).await?;
-        *self.active.lock().unwrap_or_else(PoisonError::into_inner) = Some(header.master);
-        Ok(Transaction::new(self, session, header, ring))
+        let header = Header::read(&mut session, &ring, self.dev).await;
+        let mut active = self.active.lock().unwrap_or_else(PoisonError::into_inner);
+        match &header {
+            Ok(header) => *active = Some(header.master),
+            // The store has moved to another key, so any ring is worth a try.
+            Err(error) if error.kind == ErrorKind::MasterKey => *active = None,
+            Err(_) => {}
+        }
+        Ok(Transaction::new(self, session, header?, ring))
     }
 
     /// Fails if the store has gone back behind what was `known` when the transaction began.
@@ -190,18 +198,17 @@ impl Store {
         Ok(())
     }
 
-    /// If this server has seen the store go back, writes that into the store, which stops the
-    /// servers that could not see it.
+    /// If this server has seen the store go back or be replaced, writes that into the store, which
+    /// stops the servers that could not see it.
     pub async fn spread_alarm(&self) -> Result<()> {
-        let known = self.witness.known();
         let mut transaction = self.write_unchecked().await?;
+        let known = self.witness.known();
         let before = transaction.header.lineage;
-        let Some(seen) = known.of(&transaction.header.id) else {
-            return Ok(());
+        let seen = match (known.of(&transaction.header.id), known.at(&self.place)) {
+            (Some(own), _) if !transaction.descends_from(own).await? => own,
+            (None, Some(other)) if check_successor(&transaction.header, other).is_err() => other,
+            _ => return Ok(()),
         };
-        if transaction.descends_from(seen).await? {
-            return Ok(());
-        }
         let lineage = &mut transaction.header.lineage;
         lineage.origin = Origin::RolledBack;
         lineage.highest_version = lineage.highest_version.max(seen.highest_version);
@@ -214,6 +221,11 @@ impl Store {
 
     pub(crate) fn known_highest(&self, store: &[u8]) -> u32 {
         self.witness.known().highest_version(store, &self.place)
+    }
+
+    /// Writes what this server has seen to its data folder, if that has failed before.
+    pub async fn save_again(&self) {
+        self.witness.save_again().await;
     }
 
     /// What this server has been told to disable, oldest first.

@@ -11,7 +11,7 @@ use std::{
 
 use tokio::task::spawn_blocking;
 
-use crate::{encoding, fingerprint, header::Header, sql::Value};
+use crate::{encoding, fingerprint, header::Header, rows::Origin, sql::Value};
 
 const MAGIC: &str = "kempool seen 1";
 /// The most stops that are remembered. Those that the store has make way for new ones.
@@ -22,7 +22,7 @@ const FILE_BYTES: usize = 48 << 10;
 const PREFIX_BYTES: usize = 36;
 
 /// The latest moment of one store that is known.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Seen {
     pub(crate) store: Vec<u8>,
     location: String,
@@ -120,7 +120,7 @@ impl Known {
     /// Of the stores that have been at this place, the one whose numbers went furthest.
     pub(crate) fn at(&self, location: &str) -> Option<&Seen> {
         let here = self.0.iter().filter(|seen| seen.location == location);
-        here.max_by_key(|seen| seen.highest_version)
+        here.max_by_key(|seen| (seen.highest_version, seen.revision))
     }
 
     /// The highest number that this store, or another at its place, is known to have given.
@@ -151,8 +151,8 @@ pub(crate) struct Witness {
 }
 
 impl Witness {
-    /// Reads the folder, which has a file for each store.
-    pub(crate) fn open(folder: PathBuf, writes: bool) -> Self {
+    /// Reads the folder, which has a file for each store, and turns to the one last known at `place`.
+    pub(crate) fn open(folder: PathBuf, writes: bool, place: &str) -> Self {
         let files = fs::read_dir(&folder).into_iter().flatten().flatten();
         let read = |file: fs::DirEntry| {
             let seen = fs::read(file.path()).ok().and_then(|it| Seen::decode(&it));
@@ -161,10 +161,21 @@ impl Witness {
             }
             seen
         };
-        let state = State {
+        let mut state = State {
             known: Known(Arc::new(files.filter_map(read).collect())),
             ..State::default()
         };
+        // Until a store has been opened here, stops need a file to be kept in.
+        let stand_in = Seen {
+            store: fingerprint(place.as_bytes()).into(),
+            location: place.into(),
+            ..Seen::default()
+        };
+        let store = state.known.at(place).unwrap_or(&stand_in).store.clone();
+        if store == stand_in.store && state.known.of(&store).is_none() {
+            Arc::make_mut(&mut state.known.0).push(stand_in);
+        }
+        state.turn_to(&store);
         Self {
             folder: writes.then_some(folder),
             state: state.into(),
@@ -176,7 +187,6 @@ impl Witness {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Take this before a transaction begins, so that the transaction can't be older.
     pub(crate) fn known(&self) -> Known {
         self.state().known.clone()
     }
@@ -203,6 +213,12 @@ impl Witness {
                 false => (moment(&fresh), old.location != location) > (moment(old), false),
             };
             if old.is_none_or(|index| is_news(&state.known.0[index])) {
+                // The recovery may have followed a rollback that this server did not see.
+                let is_new_era =
+                    |index: usize| state.known.0[index].least_version < fresh.least_version;
+                if lineage.origin == Origin::Recovered && old.is_some_and(is_new_era) {
+                    state.stops.iter_mut().for_each(|stop| stop.pending = true);
+                }
                 let known = Arc::make_mut(&mut state.known.0);
                 match old {
                     Some(index) => known[index] = fresh,
@@ -266,6 +282,15 @@ impl Witness {
         }
         self.save().await;
         true
+    }
+
+    /// Tries again, if the last write failed.
+    pub(crate) async fn save_again(&self) {
+        {
+            let mut state = self.state();
+            state.changes += u64::from(state.has_failed);
+        }
+        self.save().await;
     }
 
     /// Returns once every change so far is on disk. A failure is logged, and memory serves on.

@@ -132,8 +132,9 @@ def backup(settings: _native.Settings, file: Path, force: bool) -> _native.Surve
     if force and not files.is_absent_or_starts_with(file, b"kempool backup\n"):
         raise BadInput(f"{file} is not a backup, so even --force does not replace it")
     with files.Output(file, private=True, force=force) as new:
-        survey = _native.back_up_store(settings, files.path_of(new))
-        if survey.unreadable and os.path.isfile(file) and os.path.getsize(file):
+        earlier = file if os.path.isfile(file) and os.path.getsize(file) else None
+        survey = _native.back_up_store(settings, files.path_of(new), earlier)
+        if survey.unreadable and earlier:
             summary = f"the store is damaged, so {file} is kept. Back it up to another file:"
             raise Failure("\n".join([summary, *survey.problems]))
         new.write(b"")

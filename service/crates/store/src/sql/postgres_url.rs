@@ -185,7 +185,10 @@ impl fmt::Display for Target {
             None => String::new(),
         };
         let database = self.config.get_dbname().unwrap_or_default();
-        write!(f, "postgresql://{host}/{database}")
+        match self.config.get_ports().first() {
+            None | Some(5432) => write!(f, "postgresql://{host}/{database}"),
+            Some(port) => write!(f, "postgresql://{host}:{port}/{database}"),
+        }
     }
 }
 
