@@ -53,8 +53,9 @@ def test_a_running_server_goes_on_after_a_restore(site):
     site.command("backup", site.folder / "backup")
     sent = new_versions(server.client)
     site.database.lose()
+    wait_until(lambda: not server.metric("kempool_store_up"), "the loss")
     site.command("restore", site.folder / "backup", host="elsewhere")
-    becomes(None, lambda: server.client.get_key("k"))
+    wait_until(lambda: server.metric("kempool_store_up"), "the store")
     new_versions(server.client)
     assert_lost(server.client, sent)
 
@@ -91,7 +92,7 @@ def test_a_store_made_elsewhere_does_not_take_the_place_of_a_lost_one(site):
     with refused(BACK):
         site.start("fresh").client.create_key("k", ALG)
     site.command("recover")
-    becomes(None, lambda: client.list_keys())
+    becomes(None, client.list_keys)
     assert client.create_key("k", ALG).latest_version > 1
 
 
