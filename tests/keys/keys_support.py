@@ -170,11 +170,14 @@ class Cluster:
         self.folder, self.data, self.log = folder, folder / "data", folder / "log"
         self.programs = _installed_programs() or from_conda("postgresql").parent
         self._numbers = itertools.count()
-        self._user = {}
+        self._user, self._as_user = None, []
         if os.geteuid() == 0:
             # PostgreSQL refuses to run as root, and nobody else can reach root's own folders.
             nobody = pwd.getpwnam("nobody")
-            self._user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            self._user = nobody.pw_uid, nobody.pw_gid
+            # Popen's own `user` needs a true fork, in which gRPC's fork handlers can hang.
+            ids = f"--reuid={nobody.pw_uid}", f"--regid={nobody.pw_gid}", "--clear-groups"
+            self._as_user = [shutil.which("setpriv"), *ids]
             os.chown(folder, nobody.pw_uid, nobody.pw_gid)
             if not all(parent.stat().st_mode & 1 for parent in self.programs.parents):
                 shutil.copytree(self.programs.parent, folder / "programs", symlinks=True)
@@ -191,15 +194,14 @@ class Cluster:
         path.write_text(text)
         path.chmod(0o600)
         if self._user:
-            os.chown(path, self._user["user"], self._user["group"])
+            os.chown(path, *self._user)
         return path
 
     def _command(self, program, *arguments):
         return {
-            "args": [self.programs / program, *map(str, arguments)],
+            "args": [*self._as_user, self.programs / program, *map(str, arguments)],
             "cwd": self.folder,
             "env": {"PGHOST": str(self.folder), "PGPORT": str(self.port), "PGUSER": "kempool"},
-            **self._user,
         }
 
     def run(self, *words, check=True, **options):
