@@ -112,7 +112,7 @@ def test_openssls_ciphertext_is_opened_by_the_board_under_mutual_tls(board, tmp_
     admin = kempool.Tls(pki / "ca.pem", pki / "admin.pem", pki / "admin.key")
     with (
         board.agent([*command, "--name", board.name], tmp_path) as address,
-        Server(tmp_path, "--config", pki / "kempool.toml", "--board", address) as server,
+        Server(pki, "--config", pki / "kempool.toml", "--board", address) as server,
     ):
         server.client.close()
         server.client = kempool.Client(server.address, tls=admin, timeout=PATIENCE)

@@ -233,7 +233,7 @@ mod tests {
             let target = parsed.unwrap();
             assert_eq!(target.config.get_password(), Some(password.as_bytes()));
             assert_eq!(target.config.get_user(), Some("u"));
-            assert_eq!(target.to_string(), "postgresql://localhost/d");
+            assert_eq!(target.to_string(), "postgresql://localhost:1/d");
         }
     }
 
