@@ -33,6 +33,7 @@ package abi_pkg;
   localparam logic [11:0] RegCyclesLo = 12'h040;
   localparam logic [11:0] RegCyclesHi = 12'h044;
   localparam logic [11:0] RegJobLimit = 12'h048;
+  localparam logic [11:0] RegFeatures = 12'h04C;
   localparam logic [11:0] RegStageCycles = 12'h060;
 
   // The bits of the `status` register.
@@ -47,6 +48,10 @@ package abi_pkg;
   localparam int unsigned ErrorBadDoorbell = 3;
   localparam int unsigned ErrorBadWrite = 4;
   localparam int unsigned ErrorBits = 5;
+
+  // The bits of the `features` register.
+  localparam int unsigned FeatureInputChecksum = 0;
+  localparam int unsigned FeatureBits = 1;
 
   typedef enum logic [7:0] {
     StatusPending = 8'd0,
@@ -83,7 +88,7 @@ package abi_pkg;
     logic [31:0] in1_offset;
     logic [31:0] in0_words;
     logic [31:0] in0_offset;
-    logic [7:0] reserved;
+    logic [7:0] sum_input;
     logic [7:0] in1_from_key;
     logic [7:0] variant;
     logic [7:0] op;

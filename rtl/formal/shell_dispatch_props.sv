@@ -62,6 +62,7 @@ module shell_dispatch_props
           describes(job_o.in0, descriptor_q.in0_offset, descriptor_q.in0_words) &&
           describes(job_o.in1, descriptor_q.in1_offset, descriptor_q.in1_words) &&
           8'(job_o.in1.in_key) == descriptor_q.in1_from_key &&
+          8'(job_o.sum_input) == descriptor_q.sum_input &&
           describes(job_o.out, descriptor_q.out_offset, descriptor_q.out_words) &&
           33'(job_o.in_words) == 33'(descriptor_q.in0_words) + 33'(descriptor_q.in1_words) &&
           32'(job_o.out_words) == descriptor_q.out_words);

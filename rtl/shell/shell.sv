@@ -70,12 +70,11 @@ module shell
   logic [Cores-1:0] write_request, write_grant, write_open, write_error, write_pop;
   burst_t write_burst[Cores];
   word_t write_data[Cores];
-  logic [(Cores > 1 ? $clog2(Cores) : 1)-1:0] wdata_lane;
 
   logic wipe, wiping, pending, completed, bad_batch, run, halt, scrub, dispatched, job_valid;
   base_t ring_base, read_base, write_base, key_base;
   offset_t ring_entry, jobs, input_words, output_words, key_words;
-  logic [31:0] job_limit, batch_cycles, stage_cycles, checksum[Cores];
+  logic [31:0] job_limit, batch_cycles, stage_cycles;
   logic [Cores-1:0] lane_idle, lane_start, core_ready;
   job_t job;
 
@@ -180,7 +179,6 @@ module shell
         .start_i         (lane_start[i]),
         .job_i           (job),
         .job_limit_i     (job_limit),
-        .checksum_i      (checksum[i]),
         .counting_o      (counting),
         .read_request_o  (read_request[i]),
         .read_burst_o    (read_burst[i]),
@@ -249,31 +247,17 @@ module shell
   shell_writer #(
       .Sources(Cores)
   ) u_writer (
-      .enable_i      (run),
-      .wipe_i        (scrub),
-      .base_i        (write_base),
-      .request_i     (write_request),
-      .burst_i       (write_burst),
-      .grant_o       (write_grant),
-      .open_o        (write_open),
-      .error_o       (write_error),
-      .data_i        (write_data),
-      .pop_o         (write_pop),
-      .wdata_source_o(wdata_lane),
+      .enable_i (run),
+      .wipe_i   (scrub),
+      .base_i   (write_base),
+      .request_i(write_request),
+      .burst_i  (write_burst),
+      .grant_o  (write_grant),
+      .open_o   (write_open),
+      .error_o  (write_error),
+      .data_i   (write_data),
+      .pop_o    (write_pop),
       .*
-  );
-
-  shell_checksum #(
-      .Lanes(Cores)
-  ) u_checksum (
-      .clk_i,
-      .wipe_i (scrub),
-      .start_i(lane_start),
-      .tag_i  (job.tag),
-      .add_i  (m_axi_wvalid && m_axi_wready),
-      .lane_i (wdata_lane),
-      .data_i (m_axi_wdata),
-      .sum_o  (checksum)
   );
 
 endmodule

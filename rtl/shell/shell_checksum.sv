@@ -1,21 +1,18 @@
-// Each lane's CRC-32 of the words that memory has accepted from it. The lanes share the logic.
+// The CRC-32 of a stream of words. A word counts two cycles after it is given: it waits in a
+// register first, so that the parity trees lengthen no path of a core.
 module shell_checksum
   import shell_pkg::word_t;
-#(
-    parameter  int unsigned Lanes    = 2,
-    localparam int unsigned LaneBits = Lanes > 1 ? $clog2(Lanes) : 1
-) (
+(
     input logic clk_i,
     input logic wipe_i,
 
-    input logic [Lanes-1:0] start_i,
-    input logic [     31:0] tag_i,
+    input logic        start_i,  // drops a word that still waits
+    input logic [31:0] seed_i,
 
-    input logic                add_i,
-    input logic [LaneBits-1:0] lane_i,
-    input word_t               data_i,
+    input logic  add_i,
+    input word_t data_i,
 
-    output logic [31:0] sum_o[Lanes]
+    output logic [31:0] sum_o
 );
 
   // Row r marks the bits of a word whose parity is bit r of its CRC.
@@ -35,14 +32,20 @@ module shell_checksum
     for (int row = 0; row < 32; row++) crc_step[row] = ~^(mixed & Matrix[row]);
   endfunction
 
-  always_ff @(posedge clk_i) begin : b_sums
-    // Computed in here, so that a simulator does it only when there is a word.
-    automatic logic [31:0] next = '0;
-    if (add_i) next = crc_step(sum_o[lane_i], data_i);
-    for (int unsigned lane = 0; lane < Lanes; lane++) begin
-      if (wipe_i) sum_o[lane] <= '0;
-      else if (start_i[lane]) sum_o[lane] <= tag_i;
-      else if (add_i && lane_i == LaneBits'(lane)) sum_o[lane] <= next;
+  word_t word_q;
+  logic  waiting_q;
+
+  always_ff @(posedge clk_i) begin
+    if (wipe_i) begin
+      waiting_q <= 1'b0;
+      word_q <= '0;
+      sum_o <= '0;
+    end else begin
+      waiting_q <= add_i;
+      if (add_i) word_q <= data_i;
+      // Computed in here, so that a simulator does it only when there is a word.
+      if (start_i) sum_o <= seed_i;
+      else if (waiting_q) sum_o <= crc_step(sum_o, word_q);
     end
   end
 

@@ -71,6 +71,7 @@ module shell_dispatch
           tag: descriptor_q.tag,
           op: descriptor_q.op,
           variant: descriptor_q.variant,
+          sum_input: descriptor_q.sum_input[0],
           in_words: offset_t'(in_words_q),
           out_words: offset_t'(descriptor_q.out_words),
           in0: in0_q.segment,
@@ -92,7 +93,7 @@ module shell_dispatch
           {1'b0, offset_t'(descriptor_q.in1_words)};
     end
     if (state_q == DispatchCheck) begin
-      valid_q <= descriptor_q.reserved == '0 && descriptor_q.in1_from_key <= 8'd1 &&
+      valid_q <= descriptor_q.sum_input <= 8'd1 && descriptor_q.in1_from_key <= 8'd1 &&
           !in_words_q[OffsetBits] && lies_within(in0_q, '0, input_words_i) &&
           lies_within(in1_q, '0, in1_q.segment.in_key ? key_words_i : input_words_i) &&
           lies_within(out_q, jobs_i * offset_t'(CompletionWords), output_words_i);

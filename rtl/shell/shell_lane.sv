@@ -1,6 +1,9 @@
 // Runs one job at a time on one core: feeds it, stores its output, judges how it ended, and writes
 // the completion once memory has confirmed the output. Whatever the core does, the lane reads and
 // writes only the job's segments, and hands the core nothing of another job.
+//
+// Both checksums are taken at the core's own ports, and belong to this lane alone. So a fault in
+// anything that lanes share can spoil two runs of a job alike, but not their checksums with them.
 module shell_lane
   import abi_pkg::*;
   import shell_pkg::*;
@@ -15,7 +18,6 @@ module shell_lane
     input  logic        start_i,      // only while idle
     input  job_t        job_i,
     input  logic [31:0] job_limit_i,
-    input  logic [31:0] checksum_i,
     output logic        counting_o,   // this cycle counts towards the job's `cycles`
 
     output logic   read_request_o,
@@ -53,9 +55,9 @@ module shell_lane
 
   lane_state_e state_q, state_d;
   logic [7:0] status_q, verdict;
-  logic [31:0] tag_q, elapsed_q, cycles_q;
+  logic [31:0] tag_q, elapsed_q, cycles_q, input_sum, output_sum;
   offset_t slot_q, produced_q;
-  logic ok_q, running, flush, produce, produced_all, complete;
+  logic ok_q, sum_input_q, running, flush, produce, produced_all, complete;
   logic fetch_request, fetch_valid, drained, store_request, store_ready, store_busy;
 
   assign idle_o = state_q == LaneIdle;
@@ -96,17 +98,38 @@ module shell_lane
       .out_data_o (core_in_data_o)
   );
 
+  // A failed job's sums are zeroed, as they may cover words that never reach memory.
+  shell_checksum u_input_sum (
+      .clk_i,
+      .wipe_i (wipe_i || core_abort_o),
+      .start_i(state_q == LaneOffer),
+      .seed_i (tag_q ^ 32'({core_variant_o, core_op_o})),
+      .add_i  (sum_input_q && core_in_valid_o && core_in_ready_i),
+      .data_i (core_in_data_o),
+      .sum_o  (input_sum)
+  );
+
+  shell_checksum u_output_sum (
+      .clk_i,
+      .wipe_i (wipe_i || core_abort_o),
+      .start_i(state_q == LaneOffer),
+      .seed_i (tag_q),
+      .add_i  (produce),
+      .data_i (core_out_data_i),
+      .sum_o  (output_sum)
+  );
+
   completion_t completion;
   segment_t completion_segment;
   word_t store_data;
 
   assign completion = '{
-          tag: tag_q,
+          tag: sum_input_q && ok_q ? input_sum : tag_q,
           status: status_q,
           core: 8'(Index),
           reserved: '0,
           cycles: cycles_q,
-          checksum: checksum_i
+          checksum: output_sum
       };
   assign completion_segment = '{
           in_key: 1'b0,
@@ -186,6 +209,7 @@ module shell_lane
       tag_q <= job_i.tag;
       core_op_o <= job_i.op;
       core_variant_o <= job_i.variant;
+      sum_input_q <= job_i.sum_input;
       core_in_words_o <= job_i.in_words;
       core_out_words_o <= job_i.out_words;
       produced_q <= '0;

@@ -43,6 +43,7 @@ package shell_pkg;
     logic [31:0] tag;
     logic [7:0]  op;
     logic [7:0]  variant;
+    logic        sum_input;
     offset_t     in_words;
     offset_t     out_words;
     segment_t    in0;

@@ -128,6 +128,7 @@ module shell_regs
       RegCyclesLo: read_data_o = cycles_q[31:0];
       RegCyclesHi: read_data_o = cycles_q[63:32];
       RegJobLimit: read_data_o = job_limit_o;
+      RegFeatures: read_data_o = 32'd1 << FeatureInputChecksum;
       default: read_data_o = (read_addr_i & ~StageMask) == RegStageCycles ? stage_cycles_i : '0;
     endcase
   end

@@ -22,8 +22,6 @@ module shell_writer
     input  word_t              data_i[Sources],
     output logic [Sources-1:0] pop_o,
 
-    output logic [SourceBits-1:0] wdata_source_o,
-
     output logic [63:0] m_axi_awaddr,
     output logic [ 7:0] m_axi_awlen,
     output logic        m_axi_awvalid,
@@ -85,10 +83,7 @@ module shell_writer
 
     if (wipe_i) m_axi_wdata <= '0;
     else if (pop) m_axi_wdata <= data_i[source_q];
-    if (pop) begin
-      m_axi_wlast <= left_q == '0;
-      wdata_source_o <= source_q;
-    end
+    if (pop) m_axi_wlast <= left_q == '0;
 
     if (!rst_ni) begin
       waiting_q <= 1'b0;

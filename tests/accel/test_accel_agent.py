@@ -73,6 +73,7 @@ def test_status(agent, echo_build):
             build_hash=echo_build.build_hash,
             clock_hz=100_000_000,
             stage_names=["copy", "absorb", "think", "emit"],
+            input_checksums=True,
         ),
         limits=pb.Limits(
             max_jobs=256,

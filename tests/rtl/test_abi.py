@@ -86,6 +86,9 @@ def test_version_2_layout():
     assert Descriptor(*range(1, 11)).pack().hex(" ", 8) == (
         "0100000002030400 0500000006000000 0700000008000000 090000000a000000"
     )
+    summed = Descriptor(*range(1, 11), sum_input=11)
+    assert summed.pack()[:12].hex(" ", -8) == "010000000203040b 05000000"
+    assert Descriptor.unpack(summed.pack()) == summed
     assert Completion(*range(1, 6)).pack().hex(" ", 8) == "0100000002030000 0400000005000000"
     assert Completion.unpack(bytes(16)).status == Status.PENDING
 

@@ -85,6 +85,7 @@ FAULTS = [
     fault("dispatch", "shell_dispatch", "? key_words_i :", "? '1 :", "is_in_the_batch"),
     fault("reader2", "shell_issuer", "? key_base_i :", "? base_i :", "address_is_right"),
     fault("dispatch", "shell_dispatch", " || last[OffsetBits]", "", "job_is_the_descriptor"),
+    fault("dispatch", "shell_dispatch", "sum_input <= 8'd1", "sum_input <= 8'd2", "the_descriptor"),
     fault("control2", "shell_batch", "if (bus_idle_i) state_d", "state_d", "closed|busy_are_open"),
     fault(
         "control2",

@@ -30,7 +30,7 @@ DEFAULT_JOB_CYCLES = 0x0010_0000
 STAGES = 8
 
 RING_ENTRY = struct.Struct("<QQIIIIQ24x")
-DESCRIPTOR = struct.Struct("<IBBB1xIIIIII")
+DESCRIPTOR = struct.Struct("<IBBBBIIIIII")
 COMPLETION = struct.Struct("<IBB2xII")
 
 
@@ -75,6 +75,8 @@ class Register(IntEnum):
     CYCLES_HI = 0x44
     #: Cycles after which a job ends in `timeout`; 0, the default, is no limit. Locked while busy.
     JOB_LIMIT = 0x48
+    #: Feature flags. A shell older than this register reads 0.
+    FEATURES = 0x4C
     #: Cycles that core 0's last job spent in each stage; they sum to its `cycles`.
     STAGE_CYCLES = 0x60
 
@@ -101,6 +103,13 @@ class ErrorFlag(IntFlag):
     BAD_DOORBELL = 1 << 3
     #: A register write was ignored: read-only, unknown, locked or not 32 bits.
     BAD_WRITE = 1 << 4
+
+
+class FeatureFlag(IntFlag):
+    """The bits of the `features` register."""
+
+    #: A descriptor may set `sum_input`. A shell without this refuses such a job.
+    INPUT_CHECKSUM = 1 << 0
 
 
 class Status(IntEnum):
@@ -161,7 +170,7 @@ class RingEntry(NamedTuple):
 class Descriptor(NamedTuple):
     """One job. Offsets count words from the start of the buffer, table included."""
 
-    #: Any value; the completion echoes it.
+    #: Any value. The completion echoes it, or binds its checksums to it.
     tag: int
     #: The family's operation code.
     op: int
@@ -181,21 +190,24 @@ class Descriptor(NamedTuple):
     out_offset: int
     #: Its length, which may be 0.
     out_words: int
+    #: 1 to get the input checksum in the completion's `tag`, else 0.
+    sum_input: int = 0
 
     def pack(self) -> bytes:
         """Return the record as it lies in memory."""
-        return DESCRIPTOR.pack(*self)
+        return DESCRIPTOR.pack(*(self[at] for at in (0, 1, 2, 3, 10, 4, 5, 6, 7, 8, 9)))
 
     @classmethod
     def unpack(cls, table: bytes, index: int = 0) -> "Descriptor":
         """Read one record of a table."""
-        return cls(*DESCRIPTOR.unpack_from(table, index * DESCRIPTOR.size))
+        stored = DESCRIPTOR.unpack_from(table, index * DESCRIPTOR.size)
+        return cls(*(stored[at] for at in (0, 1, 2, 3, 5, 6, 7, 8, 9, 10, 4)))
 
 
 class Completion(NamedTuple):
     """One job's result, written after its output."""
 
-    #: The descriptor's tag.
+    #: The descriptor's tag; or the input checksum, with `sum_input` and status `ok`.
     tag: int
     #: A status code. Unless it is `ok`, output and checksum mean nothing.
     status: int
@@ -219,6 +231,11 @@ class Completion(NamedTuple):
 def checksum(tag: int, output: bytes) -> int:
     """Return the checksum that the completion of a job with this output carries."""
     return zlib.crc32(output, tag)
+
+
+def input_checksum(job: Descriptor, words: bytes) -> int:
+    """Return the `tag` that a good job with `sum_input` and this input ends with."""
+    return zlib.crc32(words, job.tag ^ (job.op | job.variant << 8))
 
 
 class FamilyCodes(NamedTuple):

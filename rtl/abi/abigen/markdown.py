@@ -26,10 +26,23 @@ SystemVerilog, Python and Rust views. After changing one, run `python rtl/abi/ge
 
 A batch is refused (`bad_batch`) unless all three buffers are aligned, start within `address_bits`,
 have at most `max_words` and hold their tables; a batch with no key has 0 for its address and size.
-A job is refused (`bad_descriptor`) unless its segments end inside their buffers, `in1_from_key` is
-0 or 1, its input has at most `max_words`, and its output starts past the completions; an empty
-segment's offset is ignored. Reserved fields must be zero. The shell does not check that two jobs'
-outputs are apart; their checksums show it. A batch's first job goes to core 0. Counters wrap.
+A job is refused (`bad_descriptor`) unless its segments end inside their buffers, `in1_from_key` and
+`sum_input` are 0 or 1, its input has at most `max_words`, and its output starts past the
+completions; an empty segment's offset is ignored. Reserved fields must be zero. A batch's first job
+goes to core 0. Counters wrap.
+
+Jobs may share an output segment. To run a job twice, give two descriptors the same tag, inputs and
+output: the one output must then match both completions' checksums. Each run goes to the lowest idle
+core, which may be the same for both, and `core` tells. Any other overlap spoils a checksum.
+"""
+
+_INPUT_CHECKSUM = """\
+### Input checksum
+
+With `sum_input`, the `tag` of an `ok` completion is the same CRC over the words that the core took,
+first segment first and padding included: `zlib.crc32(input, tag ^ (op | variant << 8))`. It too is
+a function of secrets. Any other status comes with the descriptor's tag, and so vouches for no
+input: a refusal may be due to an input that was damaged on its way.
 """
 
 
@@ -84,7 +97,7 @@ def page(abi: Abi, families: list[Family]) -> str:
         )
     statuses = ((status.value, f"`{status.name}`", status.doc) for status in abi.statuses)
     lines += _table("### Status codes", "", "Code | Name | Meaning", statuses)
-    lines += ["### Checksum", "", abi.checksum_doc, ""]
+    lines += ["### Checksum", "", abi.checksum_doc, "", _INPUT_CHECKSUM]
     for family in families:
         lines += _family(family)
     return join(lines)

@@ -56,6 +56,7 @@ class Field:
     offset: int
     bits: int
     doc: str = "Zero."
+    optional: bool = False
 
     @property
     def end(self) -> int:

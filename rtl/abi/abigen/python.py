@@ -18,19 +18,32 @@ def _enum(name: str, base: str, doc: str, members: Iterable[tuple[str, str, str]
 def _record(record: Record) -> list[str]:
     name, layout = camel(record.name), upper(record.name)
     lines = ["", "", f"class {name}(NamedTuple):", f'    """{record.doc}"""', ""]
-    for field in record.named:
-        lines += [*comment("    #: ", field.doc), f"    {field.name}: int"]
+    ordered = sorted(record.named, key=lambda field: field.optional)
+    for field in ordered:
+        default = " = 0" if field.optional else ""
+        lines += [*comment("    #: ", field.doc), f"    {field.name}: int{default}"]
+    packed = "*self"
+    unpacked = f"{layout}.unpack_from(table, index * {layout}.size)"
+    reading = [f"        return cls(*{unpacked})"]
+    if ordered != record.named:
+        places = tuple(map(ordered.index, record.named))
+        packed = f"*(self[at] for at in {places})"
+        places = tuple(map(record.named.index, ordered))
+        reading = [
+            f"        stored = {unpacked}",
+            f"        return cls(*(stored[at] for at in {places}))",
+        ]
     return [
         *lines,
         "",
         "    def pack(self) -> bytes:",
         '        """Return the record as it lies in memory."""',
-        f"        return {layout}.pack(*self)",
+        f"        return {layout}.pack({packed})",
         "",
         "    @classmethod",
         f'    def unpack(cls, table: bytes, index: int = 0) -> "{name}":',
         '        """Read one record of a table."""',
-        f"        return cls(*{layout}.unpack_from(table, index * {layout}.size))",
+        *reading,
     ]
 
 
@@ -89,6 +102,11 @@ def module(abi: Abi, families: list[Family]) -> str:
         "def checksum(tag: int, output: bytes) -> int:",
         '    """Return the checksum that the completion of a job with this output carries."""',
         "    return zlib.crc32(output, tag)",
+        "",
+        "",
+        "def input_checksum(job: Descriptor, words: bytes) -> int:",
+        '    """Return the `tag` that a good job with `sum_input` and this input ends with."""',
+        "    return zlib.crc32(words, job.tag ^ (job.op | job.variant << 8))",
         "",
         "",
         "class FamilyCodes(NamedTuple):",

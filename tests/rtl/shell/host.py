@@ -20,6 +20,7 @@ from kempool_accel.abi import (
     RingEntry,
     Status,
     checksum,
+    input_checksum,
 )
 
 ECHO = tomli.loads((ROOT / "tests/rtl/echo/family.toml").read_text())
@@ -53,6 +54,9 @@ class Job:
     status: Status = Status.OK  # expected
     from_key: bool = False  # `in1` lies in the key buffer
     edit: dict = field(default_factory=dict)  # changes to the descriptor
+
+    def input(self):
+        return as_bytes(self.in0 + self.in1)
 
     def output(self):
         words = self.in0 + self.in1
@@ -98,6 +102,7 @@ class Batch:
                     job.from_key,
                     *(placed[id(job.in0)], len(job.in0), placed[id(job.in1)], len(job.in1)),
                     *(out_offset, out_words),
+                    sum_input=random.getrandbits(1),
                 )._replace(**job.edit)
             )
         self._payload = as_bytes(inputs)[len(jobs) * DESCRIPTOR.size :]
@@ -106,6 +111,14 @@ class Batch:
             n * 2**32 - 128 * random.randint(1, 4) for n in random.sample(range(1, 2**15), 3)
         )
         self.entry = RingEntry(*addresses, len(inputs), out_end, len(jobs), len(self.key), key)
+
+    @classmethod
+    def twice(cls, jobs):
+        """Each job as two equal descriptors, which share their output too."""
+        batch = cls([job for job in jobs for _ in range(2)])
+        firsts = batch.descriptors[::2]
+        batch.descriptors = [d._replace(sum_input=1) for d in firsts for _ in range(2)]
+        return batch
 
     def input(self):
         return b"".join(descriptor.pack() for descriptor in self.descriptors) + self._payload
@@ -132,16 +145,24 @@ class Batch:
                 writes.update(range(d.out_offset, d.out_offset + d.out_words))
         return seconds.union(map(self.input_address, reads)), set(map(self.output_address, writes))
 
-    def check(self, memory):
-        """Checks every completion and output, and returns the completions."""
+    def results(self, memory):
+        """Each job with its descriptor, and its completion and output as they lie in memory."""
         buffer = memory.read(self.entry.output_address, 8 * self.entry.output_words)
         completions = [Completion.unpack(buffer, index) for index in range(len(self.jobs))]
+        outputs = [buffer[8 * d.out_offset :][: 8 * d.out_words] for d in self.descriptors]
+        return list(zip(self.jobs, self.descriptors, completions, outputs, strict=True))
+
+    def check(self, memory):
+        """Checks every completion and output, and returns the completions."""
+        results = self.results(memory)
+        completions = [completion for _, _, completion, _ in results]
         assert [Status(c.status) for c in completions] == [job.status for job in self.jobs]
-        assert [c.tag for c in completions] == [d.tag for d in self.descriptors]
-        for job, d, completion in zip(self.jobs, self.descriptors, completions, strict=True):
+        for job, d, completion, output in results:
+            summed = d.sum_input and job.status == Status.OK
+            assert completion.tag == (input_checksum(d, job.input()) if summed else d.tag)
             if job.status == Status.OK:
-                assert buffer[8 * d.out_offset :][: 8 * d.out_words] == job.output()
-                assert completion.checksum == checksum(d.tag, job.output())
+                assert output == job.output()
+                assert completion.checksum == checksum(d.tag, output)
         return completions
 
 

@@ -8,26 +8,21 @@ from harness import run, start
 
 
 def test_shell_checksum():
-    run("shell_checksum", __file__, parameters={"Lanes": 3})
+    run("shell_checksum", __file__)
 
 
 @cocotb.test()
-async def interleaved_lanes_agree_with_zlib(dut):
+async def agrees_with_zlib(dut):
     await start(dut, wipe_i=1, start_i=0, add_i=0)
     await RisingEdge(dut.clk_i)
-    sums = [0] * 3
+    total, waiting = 0, b""
     for _ in range(2000):
-        wipe, add = random.random() < 0.01, random.random() < 0.7
-        starting = random.choice([0] * 20 + [1, 2, 4])
-        tag, lane = random.getrandbits(32), random.randrange(3)
+        wipe, starting, add = (random.random() < chance for chance in (0.01, 0.1, 0.7))
+        seed = random.getrandbits(32)
         word = random.choice([0, 1 << random.randrange(64), random.getrandbits(64)])
         dut.wipe_i.value, dut.add_i.value, dut.start_i.value = wipe, add, starting
-        dut.tag_i.value, dut.lane_i.value, dut.data_i.value = tag, lane, word
+        dut.seed_i.value, dut.data_i.value = seed, word
         await RisingEdge(dut.clk_i)
-        assert [int(dut.sum_o[index].value) for index in range(3)] == sums
-        if add:
-            sums[lane] = zlib.crc32(word.to_bytes(8, "little"), sums[lane])
-        if starting:
-            sums[starting.bit_length() - 1] = tag
-        if wipe:
-            sums = [0] * 3
+        assert int(dut.sum_o.value) == total
+        total = 0 if wipe else seed if starting else zlib.crc32(waiting, total)
+        waiting = word.to_bytes(8, "little") if add and not wipe else b""

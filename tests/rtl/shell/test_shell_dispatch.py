@@ -30,14 +30,14 @@ def judge(d, input_words, output_words, key_words):
         (d.out_offset, d.out_words, 2 * JOBS, output_words),
     ]
     inside = all(not words or low <= at <= size - words for at, words, low, size in segments)
-    good = inside and d.in0_words + d.in1_words <= MAX_WORDS and d.in1_from_key <= 1
-    return Status.OK if good else Status.BAD_DESCRIPTOR
+    good = inside and d.in0_words + d.in1_words <= MAX_WORDS
+    return Status.OK if good and max(d.in1_from_key, d.sum_input) <= 1 else Status.BAD_DESCRIPTOR
 
 
 def fields(job):
     """The scalar fields of a `job_t`."""
     rest, values = int(job.value) >> 3 * SEGMENT_BITS, []
-    for bits in 24, 24, 8, 8, 32, 24, 8:
+    for bits in 24, 24, 1, 8, 8, 32, 24, 8:
         rest, value = divmod(rest, 2**bits)
         values.insert(0, value)
     return values
@@ -56,6 +56,7 @@ async def judges_descriptors_as_the_manual_says(dut):
                 *near_an_edge(0, input_words),
                 *near_an_edge(0, random.choice([input_words, key_words])),
                 *near_an_edge(2 * JOBS, output_words),
+                random.getrandbits(1),
             )
             for _ in range(JOBS - 5)
         ]
@@ -64,10 +65,9 @@ async def judges_descriptors_as_the_manual_says(dut):
             EMPTY._replace(**{f"{name}_offset": MAX_WORDS, f"{name}_words": 2})
             for name in ("in0", "in1", "out")
         ]
-        descriptors += [EMPTY] * 2
+        descriptors += [EMPTY, EMPTY._replace(sum_input=2 << random.randrange(7))]
         expected = [judge(d, input_words, output_words, key_words) for d in descriptors]
-        table = bytearray(b"".join(d.pack() for d in descriptors))
-        table[-25], expected[-1] = 1, Status.BAD_DESCRIPTOR  # a reserved byte
+        table = b"".join(d.pack() for d in descriptors)
         reader.bad, expected[-2] = {4 * (JOBS - 2) + random.randrange(4)}, Status.BUS_ERROR
         reader.memory = words_of(table)
         dut.input_words_i.value, dut.output_words_i.value = input_words, output_words
@@ -83,7 +83,8 @@ async def judges_descriptors_as_the_manual_says(dut):
             job = fields(dut.job_o)
             assert job[:3] == [status, 2 * index, d.tag], d
             if status == Status.OK:
-                assert job[3:] == [d.op, d.variant, d.in0_words + d.in1_words, d.out_words]
+                assert job[3:6] == [d.op, d.variant, d.sum_input]
+                assert job[6:] == [d.in0_words + d.in1_words, d.out_words]
                 in_key = [int(dut.job_o.value) >> n * SEGMENT_BITS - 1 & 1 for n in (3, 2, 1)]
                 assert in_key == [0, d.in1_from_key, 0]
                 good += 1

@@ -1,10 +1,12 @@
 """The lane, with the bench playing its core."""
 
 import random
+import zlib
 
 import cocotb
 from cocotb.triggers import ClockCycles, RisingEdge
 from cocotb.utils import get_sim_time
+from host import as_bytes
 from ports import SEGMENT_BITS, Reader, Writer, segment, word_at
 
 from harness import Sink, Source, reset, run, start, until
@@ -15,8 +17,10 @@ def test_shell_lane():
     run("shell_lane", __file__, parameters={"Index": 5})
 
 
-SLOT, TAG, CHECKSUM = 6, 0xDEAD_BEEF, 0x1234_5678
+SLOT, TAG = 6, 0xDEAD_BEEF
 IN0, IN1, OUT = range(1003, 1040), range(77, 81), range(509, 550)
+INPUT_SUM = zlib.crc32(as_bytes(map(word_at, [*IN0, *IN1])), TAG ^ 0x0403)
+OUTPUT_SUM = zlib.crc32(as_bytes(range(len(OUT))), TAG)
 
 
 class Bench:
@@ -29,7 +33,7 @@ class Bench:
     async def start(cls, dut):
         bench = cls(dut)
         low = ["wipe_i", "start_i", "job_limit_i", "write_error_i", "core_done_i"]
-        await start(dut, checksum_i=CHECKSUM, core_job_ready_i=1, **dict.fromkeys(low, 0))
+        await start(dut, core_job_ready_i=1, **dict.fromkeys(low, 0))
         return bench
 
     async def pulse(self, name):
@@ -37,7 +41,7 @@ class Bench:
         await RisingEdge(self.dut.clk_i)
         self.dut[name].value = 0
 
-    async def submit(self, status=Status.OK):
+    async def submit(self, status=Status.OK, sum_input=1):
         job, sizes = 0, (len(IN0) + len(IN1), len(OUT))
         fields = [
             status,
@@ -45,10 +49,12 @@ class Bench:
             TAG,
             3,
             4,
+            sum_input,
             *sizes,
             *(segment(s[0], len(s)) for s in (IN0, IN1, OUT)),
         ]
-        for value, bits in zip(fields, (8, 24, 32, 8, 8, 24, 24, *[SEGMENT_BITS] * 3), strict=True):
+        widths = 8, 24, 32, 8, 8, 1, 24, 24, *[SEGMENT_BITS] * 3
+        for value, bits in zip(fields, widths, strict=True):
             job = job << bits | value
         self.writer.memory.clear()
         self.dut.job_i.value = job
@@ -80,10 +86,12 @@ class Bench:
 
     async def run_good_job(self):
         self.input.words.clear()
-        await self.submit()
+        sum_input = random.getrandbits(1)
+        await self.submit(sum_input=sum_input)
         cycles = await self.work()
         await self.finish(Status.OK)
-        assert await self.completion() == (TAG, Status.OK, 5, cycles, CHECKSUM)
+        tag = INPUT_SUM if sum_input else TAG
+        assert await self.completion() == (tag, Status.OK, 5, cycles, OUTPUT_SUM)
         assert [self.writer.memory[at] for at in OUT] == list(range(len(OUT)))
 
 
@@ -152,6 +160,7 @@ async def a_failed_job_resets_the_core_and_spares_the_next(dut):
         await bench.submit()
         await misbehave()
         await until(dut, dut.core_abort_o)
-        assert (await bench.completion()).status == status
+        completion = await bench.completion()
+        assert (completion.tag, completion.status, completion.checksum) == (TAG, status, 0)
         bench.reader.bad = set()
         await bench.run_good_job()

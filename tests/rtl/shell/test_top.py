@@ -10,7 +10,15 @@ from cocotbext.axi import AxiBus, AxiRam
 from dram import Dram
 from host import BUILD_HASH, ECHO, RING_SIZE, Batch, Host, Job, noise, random_job, run_top
 
-from kempool_accel.abi import ABI_VERSION, MAGIC, STAGES, ErrorFlag, Register, StateFlag
+from kempool_accel.abi import (
+    ABI_VERSION,
+    MAGIC,
+    STAGES,
+    ErrorFlag,
+    FeatureFlag,
+    Register,
+    StateFlag,
+)
 
 
 def test_top():
@@ -44,6 +52,7 @@ async def identity(dut):
         Register.BUILD_HASH_LO: BUILD_HASH % 2**32,
         Register.BUILD_HASH_HI: BUILD_HASH >> 32,
         Register.ERRORS: 0,
+        Register.FEATURES: FeatureFlag.INPUT_CHECKSUM,
     }
     assert {register: await host.read(register) for register in expected} == expected
 
@@ -80,6 +89,17 @@ async def jobs_share_a_key_and_fill_the_fifos(dut):
     key = noise(600)
     await host.run(Batch([Job("sum", key, noise(4), out_words=700) for _ in range(3)]))
     await host.run(Batch([Job("sum", noise(4), key, 9, from_key=True) for _ in range(3)]))
+
+
+@cocotb.test()
+async def two_runs_of_a_job_share_one_output(dut):
+    host = await Host.start(dut, partial(Dram, latency=(1, 60), stall=0.2))
+    batch = Batch.twice([random_job(100) for _ in range(8)])
+    await host.finish(batch)
+    first, second, *_ = batch.check(host.memory)
+    assert (first.core, second.core) == (0, 1)
+    assert {at for _, at in host.memory.writes} == batch.allowed()[1]
+    assert await host.take_errors() == 0
 
 
 @cocotb.test()

@@ -5,11 +5,20 @@ from dataclasses import replace
 from functools import partial
 
 import cocotb
+from cocotb.triggers import FallingEdge
 from dram import Dram
-from host import RING, RING_SIZE, Batch, Host, Job, noise, random_job, run_top
+from host import RING, RING_SIZE, Batch, Host, Job, as_bytes, noise, random_job, run_top
 
 from harness import reset, until
-from kempool_accel.abi import MAX_WORDS, ErrorFlag, Register, StateFlag, Status
+from kempool_accel.abi import (
+    MAX_WORDS,
+    ErrorFlag,
+    Register,
+    StateFlag,
+    Status,
+    checksum,
+    input_checksum,
+)
 
 
 def test_top_faults():
@@ -27,9 +36,11 @@ def between_good_jobs(jobs):
 def data_left_in(dut):
     """The names of the shell's data RAMs and registers that are not all zero."""
     shell = dut.u_shell
-    places = [shell.beat_data, dut.m_axi_wdata, *shell.checksum]
+    places = [shell.beat_data, dut.m_axi_wdata]
     for index in range(int(dut.Cores.value)):
         lane = shell.g_lane[index].u_lane
+        for unit in lane.u_input_sum, lane.u_output_sum:
+            places += [unit.word_q, unit.sum_o]
         for fifo in lane.u_fetch.u_fifo, lane.u_store.u_fifo:
             places += [fifo.out_data_o, *fifo.u_ram.mem_q]
     return [place._path for place in places if int(place.value)]
@@ -161,6 +172,28 @@ async def bus_errors_in_the_tables_never_hang(dut):
     host.memory.bad = {batch.output_address(0)}
     await host.finish(batch)
     assert await host.take_errors() == ErrorFlag.BUS_WRITE
+
+
+@cocotb.test()
+async def a_bit_that_spoils_both_runs_alike_fails_their_checksums(dut):
+    host = await Host.start(dut, quick)
+
+    async def stick(register):
+        while True:
+            await FallingEdge(dut.clk_i)
+            register.value = int(register.value) & ~(1 << 62)
+
+    for register in dut.u_shell.u_reader.beat_data_o, dut.u_shell.u_writer.m_axi_wdata:
+        batch = Batch.twice([Job("copy", [word | 1 << 62 for word in noise(9)])])
+        fault = cocotb.start_soon(stick(register))
+        await host.finish(batch)
+        fault.cancel()
+        for job, d, done, output in batch.results(host.memory):
+            assert done.status == Status.OK
+            assert output == as_bytes(word & ~(1 << 62) for word in job.in0)
+            sums = input_checksum(d, job.input()), checksum(d.tag, output)
+            # The stuck bit is also bit 30 of `checksum`, which must not be all that gives it away.
+            assert done.tag != sums[0] or (done.checksum ^ sums[1]) & ~(1 << 30)
 
 
 @cocotb.test()

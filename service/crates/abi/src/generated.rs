@@ -63,6 +63,8 @@ pub mod register {
     pub const CYCLES_HI: usize = 68;
     /// Cycles after which a job ends in `timeout`; 0, the default, is no limit. Locked while busy.
     pub const JOB_LIMIT: usize = 72;
+    /// Feature flags. A shell older than this register reads 0.
+    pub const FEATURES: usize = 76;
     /// Cycles that core 0's last job spent in each stage; they sum to its `cycles`.
     pub const STAGE_CYCLES: usize = 96;
 }
@@ -87,6 +89,12 @@ pub mod error_flag {
     pub const BAD_DOORBELL: u32 = 8;
     /// A register write was ignored: read-only, unknown, locked or not 32 bits.
     pub const BAD_WRITE: u32 = 16;
+}
+
+/// The bits of the `features` register.
+pub mod feature_flag {
+    /// A descriptor may set `sum_input`. A shell without this refuses such a job.
+    pub const INPUT_CHECKSUM: u32 = 1;
 }
 
 /// How a job ended.
@@ -193,7 +201,7 @@ impl RingEntry {
 /// One job. Offsets count words from the start of the buffer, table included.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Descriptor {
-    /// Any value; the completion echoes it.
+    /// Any value. The completion echoes it, or binds its checksums to it.
     pub tag: u32,
     /// The family's operation code.
     pub op: u8,
@@ -201,6 +209,8 @@ pub struct Descriptor {
     pub variant: u8,
     /// 1 if the second input segment lies in the key buffer, else 0.
     pub in1_from_key: u8,
+    /// 1 to get the input checksum in the completion's `tag`, else 0.
+    pub sum_input: u8,
     /// Where the first input segment starts.
     pub in0_offset: u32,
     /// Its length, which may be 0.
@@ -227,6 +237,7 @@ impl Descriptor {
         bytes[4..5].copy_from_slice(&self.op.to_le_bytes());
         bytes[5..6].copy_from_slice(&self.variant.to_le_bytes());
         bytes[6..7].copy_from_slice(&self.in1_from_key.to_le_bytes());
+        bytes[7..8].copy_from_slice(&self.sum_input.to_le_bytes());
         bytes[8..12].copy_from_slice(&self.in0_offset.to_le_bytes());
         bytes[12..16].copy_from_slice(&self.in0_words.to_le_bytes());
         bytes[16..20].copy_from_slice(&self.in1_offset.to_le_bytes());
@@ -244,6 +255,7 @@ impl Descriptor {
             op: u8::from_le_bytes(field(bytes, 4)),
             variant: u8::from_le_bytes(field(bytes, 5)),
             in1_from_key: u8::from_le_bytes(field(bytes, 6)),
+            sum_input: u8::from_le_bytes(field(bytes, 7)),
             in0_offset: u32::from_le_bytes(field(bytes, 8)),
             in0_words: u32::from_le_bytes(field(bytes, 12)),
             in1_offset: u32::from_le_bytes(field(bytes, 16)),
@@ -257,7 +269,7 @@ impl Descriptor {
 /// One job's result, written after its output.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Completion {
-    /// The descriptor's tag.
+    /// The descriptor's tag; or the input checksum, with `sum_input` and status `ok`.
     pub tag: u32,
     /// A status code. Unless it is `ok`, output and checksum mean nothing.
     pub status: u8,

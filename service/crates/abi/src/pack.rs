@@ -194,6 +194,7 @@ pub fn pack<'a>(
             op: job.op,
             variant: job.variant,
             in1_from_key: job.cached().is_some().into(),
+            sum_input: 0,
             in0_offset,
             in0_words: words(merged.len() * padded(job.inputs[0].bytes().len())),
             in1_offset: place(job.inputs[1]),

@@ -111,6 +111,7 @@ fn confirmed(description: &Description, identity: &Identity) -> wire::Build {
         abi_version: ABI_VERSION,
         build_hash: identity.build_hash,
         clock_hz: identity.clock_hz,
+        input_checksums: identity.input_checksums,
         ..expected(description)
     }
 }

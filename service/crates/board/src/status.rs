@@ -107,6 +107,7 @@ fn build(status: &WatchStatusResponse) -> Result<Build, String> {
             width.clamp(1, limits.max_jobs.max(1).into()) as usize
         }),
         cores: build.cores.max(1),
+        input_checksums: build.input_checksums,
         hash: build.build_hash,
         stages: build.stage_names.iter().take(STAGES).map(name).collect(),
         limit: Footprint {

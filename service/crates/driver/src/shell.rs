@@ -1,6 +1,6 @@
 //! The shell's registers, and what their values mean.
 
-use kempool_abi::{ABI_VERSION, MAGIC, STAGES, error_flag, register};
+use kempool_abi::{ABI_VERSION, MAGIC, STAGES, error_flag, feature_flag, register};
 
 use crate::{
     Error, Result,
@@ -28,6 +28,8 @@ pub struct Identity {
     pub build_hash: u64,
     /// The clock of the logic.
     pub clock_hz: u64,
+    /// Whether a descriptor may set `sum_input`.
+    pub input_checksums: bool,
 }
 
 /// Registers that are known to be a shell's, of this driver's ABI. No others are ever written to.
@@ -62,6 +64,7 @@ impl Shell {
                 read(register::BUILD_HASH_LO)?,
             ),
             clock_hz: programmed.clock_hz,
+            input_checksums: read(register::FEATURES)? & feature_flag::INPUT_CHECKSUM != 0,
         };
         Ok(Self {
             registers,

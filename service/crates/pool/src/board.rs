@@ -133,6 +133,8 @@ pub struct Build {
     pub merge_width: usize,
     /// How many jobs run side by side; at least 1.
     pub cores: u32,
+    /// Whether a completion can vouch for the input that its core read.
+    pub input_checksums: bool,
     /// Identifies the sources and parameters.
     pub hash: u64,
     /// The names of the cores' stages.

@@ -153,6 +153,7 @@ impl Mock {
             cached_keys: 2,
             merge_width: 4,
             cores: 1,
+            input_checksums: false,
             hash: algorithm.index() as u64,
             stages: Vec::new(),
             limit: Footprint {
