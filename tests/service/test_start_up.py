@@ -114,6 +114,14 @@ def test_the_server_loads_neither_grpcio_nor_numpy(server, board):
     assert not [path for path in mapped if "cygrpc" in path or "numpy" in path or "_upb" in path]
 
 
+def test_io_threads_sets_the_number_of_threads(tmp_path):
+    def threads(count):
+        with Server(tmp_path, env={"KEMPOOL_IO_THREADS": str(count)}) as server:
+            return psutil.Process(server.process.pid).num_threads()
+
+    assert 36 <= threads(41) - threads(1) <= 44  # A few others come and go.
+
+
 def test_a_low_soft_limit_on_open_files_is_raised(tmp_path):
     launcher = tmp_path / "launcher"
     launcher.write_text(f'#!/bin/sh\nulimit -S -n 256\nexec "{BIN / "kempool"}" "$@"\n')

@@ -48,8 +48,9 @@ impl Server {
             // These threads only move messages; software runs on the blocking ones. With one for
             // each core they spend more on waking each other than they gain.
             let cores = thread::available_parallelism().map_or(1, NonZero::get);
+            let io_threads = NonZero::new(settings.0.io_threads);
             let runtime = Builder::new_multi_thread()
-                .worker_threads(cores.div_ceil(2))
+                .worker_threads(io_threads.map_or(cores.div_ceil(2), NonZero::get))
                 .enable_all()
                 .thread_name("kempool-worker")
                 .max_blocking_threads(MAX_WORKER_THREADS)

@@ -70,6 +70,7 @@ define! {
     diagnostics = "false" or "true", Value::boolean;
     research_algorithms = "none" or "all", Value::research_algorithms;
     log_level = "info", |value| value.one_of(&["error", "warn", "info", "debug"]);
+    io_threads = "0", |value| value.count(0..=1024);
     shutdown_delay = "0s", Value::waiting_time;
     shutdown_grace = "10s", Value::duration;
 

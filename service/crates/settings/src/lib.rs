@@ -34,6 +34,8 @@ pub struct Settings {
     pub diagnostics: bool,
     pub research_algorithms: kempool_algorithms::Offer,
     pub log_level: &'static str,
+    /// Zero means one for every two cores.
+    pub io_threads: usize,
     pub shutdown_delay: Duration,
     pub shutdown_grace: Duration,
     pub tls: TlsSettings,
