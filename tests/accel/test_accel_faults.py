@@ -1,5 +1,7 @@
 """The virtual board's fault switches, and what the agent does about each."""
 
+from dataclasses import replace
+
 import grpc
 import pytest
 
@@ -98,6 +100,44 @@ def test_a_flipped_bit_has_a_right_checksum_and_a_report_quarantines(agent, swit
     assert (status.loads, status.probation) == (loads + 1, True)
     agent.check([copy_job(DATA)] * 2)
     agent.wait_for(lambda status: not status.probation)
+
+
+def run_twice(data):
+    """A batch of one job under two descriptors, and a function that reads its reply."""
+    batch = pack([copy_job(data)] * 2)
+    job = abi.Descriptor.unpack(batch.input)
+    batch = replace(batch, input=2 * job.pack() + batch.input[2 * abi.DESCRIPTOR.size :])
+
+    def read(reply):
+        result = reply[job.out_offset * abi.WORD_BYTES :][: len(data)]
+        sums = [abi.Completion.unpack(reply, run).checksum for run in range(2)]
+        return result, [each == abi.checksum(job.tag, result) for each in sums]
+
+    return batch, read
+
+
+def test_flip_spoils_both_runs_of_a_job_and_flip_once_only_one(agent, switches):
+    (batch, read), flipped = run_twice(DATA), bytes([DATA[0] ^ 1]) + DATA[1:]
+    (switches / "flip").touch()
+    assert read(output(agent, batch)) == (flipped, [True, True])
+    (switches / "flip").unlink()
+    (switches / "flip-once").touch()
+    assert read(output(agent, batch)) == (flipped, [True, False])
+    assert read(output(agent, batch)) == (DATA, [True, True])
+
+
+@pytest.mark.parametrize("switch", ["flip-once", "flip-input"])
+def test_a_single_flip_waits_for_a_callers_job_and_has_a_right_checksum(agent, switches, switch):
+    (switches / switch).touch()
+    test = agent.stub.RunBatch(agent.request(BATCH, known_answers=True), timeout=WAIT_S)
+    assert [answer.output for answer in answers(BATCH, test.output)] == [DATA]
+    assert (switches / switch).exists()
+
+    batch = pack([copy_job(DATA)] * 2)
+    struck, spared = answers(batch, output(agent, batch))
+    assert sum((a ^ b).bit_count() for a, b in zip(struck.output, DATA, strict=True)) == 1
+    assert (struck.status, spared.output) == (abi.Status.OK, DATA)
+    assert not (switches / switch).exists()
 
 
 def test_bad_orders_are_refused(agent):

@@ -120,7 +120,7 @@ impl Driver {
             jobs: batch.getattr("jobs")?.extract()?,
             output_bytes: batch.getattr("output_bytes")?.extract()?,
             count_stages: batch.getattr("count_stages")?.extract()?,
-            key: None,
+            ..Batch::default()
         };
         self.with(py, |it| {
             let key = key.map(|(name, data)| Key::new(&name, data.into(), &self.limits));

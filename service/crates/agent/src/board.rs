@@ -59,7 +59,6 @@ pub(crate) struct Submission {
     pub(crate) key: Option<Key>,
     pub(crate) build_hash: u64,
     pub(crate) server: u64,
-    pub(crate) known_answers: bool,
 }
 
 /// One board, which runs batches in the order they come.
@@ -148,7 +147,7 @@ impl Board {
                 tracing::info!(bytes, "key_cached");
             }
         }
-        let is_work = !submission.known_answers;
+        let is_work = !batch.known_answers;
         if is_work {
             state.steward.note_work(batch.jobs);
         }

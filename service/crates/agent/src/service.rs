@@ -119,12 +119,12 @@ impl Service {
                 jobs: request.job_count,
                 output_bytes: request.output_bytes as usize,
                 count_stages: request.count_stages,
+                known_answers: request.known_answers,
                 key: None,
             },
             key: key.transpose().map_err(refusal)?,
             build_hash: request.build_hash,
             server: request.server,
-            known_answers: request.known_answers,
         })?;
         let Some(answer) = answer else {
             return call.send(&RunBatchResponse {

@@ -18,6 +18,8 @@ pub struct Batch {
     pub output_bytes: usize,
     /// Whether to read the stage counters afterwards.
     pub count_stages: bool,
+    /// Whether its jobs are tests, and not callers' work.
+    pub known_answers: bool,
     /// What descriptors with `in1_from_key` read.
     pub key: Option<Arc<CachedKey>>,
 }

@@ -191,7 +191,7 @@ impl Driver {
             counted: Duration::ZERO,
             cycles: 0,
         });
-        fabric.shell.ring_doorbell()
+        fabric.shell.ring_doorbell(!batch.known_answers)
     }
 
     /// Looks at the oldest batch, without waiting.

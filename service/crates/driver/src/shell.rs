@@ -96,8 +96,9 @@ impl Shell {
         self.check_errors()
     }
 
-    pub(crate) fn ring_doorbell(&mut self) -> Result<()> {
-        self.registers.write(register::DOORBELL, 1)
+    /// The shell ignores the value. A virtual board's fault switches tell callers' work by it.
+    pub(crate) fn ring_doorbell(&mut self, is_work: bool) -> Result<()> {
+        self.registers.write(register::DOORBELL, is_work.into())
     }
 
     /// Batches since the last wipe, modulo 2 to the 32.

@@ -220,7 +220,6 @@ fn submission(mark: u8, build_hash: u64) -> Submission {
         key: None,
         build_hash,
         server: 0,
-        known_answers: false,
     }
 }
 
