@@ -46,12 +46,24 @@ class SimulatorBuild:
     build_hash: int
 
 
+@dataclass(frozen=True)
+class Extension:
+    """More for a simulator's library, such as the fault campaign's way into the registers."""
+
+    verilator_flags: Sequence[str]
+    #: Adds C++ files to the folder that holds Verilator's.
+    add_sources: Callable[[Path], None]
+    #: Changes whenever the two above do.
+    digest: str
+
+
 def build(
     design: Design,
     *,
     traces: bool = False,
     progress: Progress = to_stderr,
     exported: Circuit | None = None,
+    extension: Extension | None = None,
 ) -> SimulatorBuild:
     """`traces` adds waveforms, which slow the build and the simulation but change no cycle.
 
@@ -72,6 +84,7 @@ def build(
     harness = {path.name: path.read_bytes() for path in sorted(_HARNESS.iterdir())}
     key = (exported or design.circuit(0)).digest(tools, HWH.read_bytes(), *harness.values())
     suffix = "-traced" if traces else ""
+    name = f"{design.family}-{key}{suffix}" + (f"-{extension.digest}" if extension else "")
 
     def compile_runtime(space: cache.Workspace) -> None:
         names = ["verilated.cpp", "verilated_threads.cpp"] + ["verilated_vcd_c.cpp"] * traces
@@ -87,11 +100,14 @@ def build(
         progress(0.1, f"translating {what} with Verilator")
         circuit = exported or design.circuit(int(key, 16))
         flags = [*_VERILATOR_FLAGS, "--top-module", circuit.top] + ["--trace-vcd"] * traces
+        flags += extension.verilator_flags if extension else []
         command: list[str | Path] = [verilator, *flags, *circuit.export(space.path)]
         space.run(f"translating {what}", command, on_line=partial(_heed_guards, design))
         model = space.path / "model"
-        for name, text in harness.items():
-            (model / name).write_bytes(text)
+        for file, text in harness.items():
+            (model / file).write_bytes(text)
+        if extension:
+            extension.add_sources(model)
 
         files = sorted(model.glob("*.cpp"))
         cold = [path for path in files if path.stem.endswith("__Slow")]
@@ -109,7 +125,7 @@ def build(
         shutil.rmtree(model)
         progress(1.0, f"{what} is built")
 
-    folder = cache.entry("sim", f"{design.family}-{key}{suffix}", compile_board, progress)
+    folder = cache.entry("sim", name, compile_board, progress)
     return SimulatorBuild(folder / _LIBRARY, int(design.digest if exported else key, 16))
 
 

@@ -85,8 +85,12 @@ class Simulator:
         self._call("board_write", offset, value)
 
     def read(self, offset: int) -> int:
-        value = c_uint32()
-        self._call("board_poll", offset, ctypes.byref(value), 0)
+        return self.poll(offset, 0, 0)
+
+    def poll(self, offset: int, old: int, cycles: int) -> int:
+        """Reads a register until it differs from `old`, or `cycles` have passed."""
+        value = c_uint32(old)
+        self._call("board_poll", offset, ctypes.byref(value), cycles)
         return value.value
 
     def _call(self, function: str, *arguments: object) -> None:

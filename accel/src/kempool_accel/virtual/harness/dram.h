@@ -9,6 +9,7 @@
 #include <random>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 namespace kempool {
 
@@ -68,6 +69,10 @@ class Dram {
   // The master may use only memory that is mapped. The caller owns the bytes.
   void map(uint64_t address, uint8_t* bytes, uint64_t size) { buffers_[address] = {bytes, size}; }
 
+  // From now on no rule is checked, as on a real board. Outside the buffers, reads give zeros and
+  // writes are lost.
+  void forgive() { nowhere_.resize(2 * kLongestBurst); }
+
   const MemoryPins& pins() const { return pins_; }
 
   // Forgets all transactions, as a reset of the interconnect does.
@@ -83,12 +88,12 @@ class Dram {
 
   // One rising edge of the clock.
   void clock(const MasterPins& master) {
-    check_held(master);
+    if (strict()) check_held(master);
     ++now_;
     if (pins_.rvalid && master.rready) take_read_beat();
     if (pins_.bvalid && master.bready) commit_write();
-    if (pins_.arready && master.ar.valid) reads_.push_back(accept(master.ar, "read"));
-    if (pins_.awready && master.aw.valid) writes_.push_back(accept(master.aw, "write"));
+    if (pins_.arready && master.ar.valid) reads_.push_back(accept(master.ar, false));
+    if (pins_.awready && master.aw.valid) writes_.push_back(accept(master.aw, true));
     if (pins_.wready && master.w.valid) {
       beats_.push_back(master.w);
       ++unmatched_;
@@ -98,6 +103,8 @@ class Dram {
   }
 
  private:
+  static constexpr size_t kLongestBurst = 256 * kBeatBytes;
+
   struct Buffer {
     uint8_t* bytes;
     uint64_t size;
@@ -109,6 +116,8 @@ class Dram {
     uint64_t due;
   };
 
+  bool strict() const { return nowhere_.empty(); }
+
   void check_held(const MasterPins& master) {
     if (stalled_.ar.valid && !(master.ar == stalled_.ar)) throw Violation("AR changed before ARREADY");
     if (stalled_.aw.valid && !(master.aw == stalled_.aw)) throw Violation("AW changed before AWREADY");
@@ -119,7 +128,8 @@ class Dram {
     stalled_.w.valid &= !pins_.wready;
   }
 
-  Burst accept(const Address& a, const char* kind) {
+  Burst accept(const Address& a, bool write) {
+    const char* kind = write ? "write" : "read";
     const unsigned beats = a.len + 1u;
     const uint64_t size = beats * kBeatBytes;
     auto refuse = [&](const char* why) {
@@ -128,10 +138,12 @@ class Dram {
                     static_cast<unsigned long long>(a.addr), why);
       return Violation(text);
     };
-    if (beats > kMaxBeats) throw refuse("is longer than 16 beats");
-    if (a.burst != 1) throw refuse("is not an INCR burst");
-    if (a.size != 3 || a.addr % kBeatBytes) throw refuse("is not of whole, aligned words");
-    if (a.addr % 4096 + size > 4096) throw refuse("crosses a 4 KB boundary");
+    if (strict()) {
+      if (beats > kMaxBeats) throw refuse("is longer than 16 beats");
+      if (a.burst != 1) throw refuse("is not an INCR burst");
+      if (a.size != 3 || a.addr % kBeatBytes) throw refuse("is not of whole, aligned words");
+      if (a.addr % 4096 + size > 4096) throw refuse("crosses a 4 KB boundary");
+    }
     auto above = buffers_.upper_bound(a.addr);
     if (above != buffers_.begin()) {
       const auto& [base, buffer] = *--above;
@@ -139,7 +151,8 @@ class Dram {
         return {buffer.bytes + (a.addr - base), beats, 0, a.id, due()};
       }
     }
-    throw refuse("is outside every allocated buffer");
+    if (strict()) throw refuse("is outside every allocated buffer");
+    return {&nowhere_[write * kLongestBurst], beats, 0, a.id, due()};
   }
 
   void take_read_beat() {
@@ -152,7 +165,8 @@ class Dram {
     for (; unmatched_ && !writes_.empty(); --unmatched_) {
       Burst& burst = writes_.front();
       const bool last = ++burst.done == burst.beats;
-      if (beats_[beats_.size() - unmatched_].last != last) throw Violation("WLAST is misplaced");
+      const bool marked = beats_[beats_.size() - unmatched_].last;
+      if (marked != last && strict()) throw Violation("WLAST is misplaced");
       if (last) {
         burst.due = due();
         responses_.push_back(burst);
@@ -207,6 +221,7 @@ class Dram {
   unsigned stall_eighths_ = 2;
   uint64_t now_ = 0;
   std::map<uint64_t, Buffer> buffers_;
+  std::vector<uint8_t> nowhere_;  // Where stray reads and then stray writes go, if they may.
   std::deque<Burst> reads_, writes_, responses_;
   std::deque<WriteBeat> beats_;  // Of `responses_`, then of `writes_`, then `unmatched_` more.
   size_t unmatched_ = 0;
