@@ -33,7 +33,7 @@ pub(crate) fn measure(workload: &Workload, stopped: &dyn Fn() -> bool) -> Local 
             form: KeyForm::Usual,
         },
         Operation::Encap => Input::Encap {
-            public_key: pair.public_key.clone(),
+            public_key: pair.public_key.clone().into(),
             randomness: random(algorithm.sizes.randomness),
         },
         Operation::Decap => Input::Decap {

@@ -2,13 +2,12 @@
 
 use std::{
     hint::black_box,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
 use kempool_abi::{Segment, checksum, pack};
 use kempool_algorithms::{
-    Algorithm, Input, Job, KeptKey, KeyForm, Operation, PreparedKey, sample_keygen_output,
+    Algorithm, Input, Job, KeyForm, Operation, PrivateKey, PublicKey, sample_keygen_output,
 };
 use serde_json::{Value, json};
 
@@ -93,8 +92,8 @@ pub struct BoardCost {
 struct Subject {
     pair: KeyPair,
     ciphertext: Vec<u8>,
-    prepared: Arc<PreparedKey>,
-    kept: Arc<KeptKey>,
+    prepared: PrivateKey,
+    stored: (PublicKey, PrivateKey),
 }
 
 impl Subject {
@@ -102,9 +101,12 @@ impl Subject {
         let pair = KeyPair::generate(algorithm);
         Self {
             ciphertext: encapsulate(algorithm, &pair.public_key).expect(OWN).0,
+            prepared: pair.private_key.expose().into(),
+            stored: (
+                PublicKey::stored(pair.public_key.clone(), [0; 32]),
+                PrivateKey::stored(pair.private_key.expose().into()),
+            ),
             pair,
-            prepared: Arc::default(),
-            kept: KeptKey::new([0; 32]),
         }
     }
 }
@@ -125,20 +127,23 @@ impl Sampler {
             let (seed, form) = (random(algorithm.sizes.seed), KeyForm::Usual);
             return job(Input::Keygen { seed, form });
         };
-        let job = job(match self.operation {
+        let stored = matches!(self.keys, KeyUse::Stored).then_some(&subject.stored);
+        let mut job = job(match self.operation {
             Operation::Decap => Input::Decap {
-                private_key: subject.pair.private_key.expose().into(),
+                private_key: stored.map_or_else(
+                    || subject.pair.private_key.expose().into(),
+                    |it| it.1.clone(),
+                ),
                 ciphertext: subject.ciphertext.clone(),
             },
             _ => Input::Encap {
-                public_key: subject.pair.public_key.clone(),
+                public_key: stored
+                    .map_or_else(|| subject.pair.public_key.clone().into(), |it| it.0.clone()),
                 randomness: vec![turn as u8; algorithm.sizes.randomness].into(),
             },
         });
-        match self.keys {
-            KeyUse::Fresh => {}
-            KeyUse::Reused => job.share_prepared_key(|_| Arc::clone(&subject.prepared)),
-            KeyUse::Stored => return job.keeping(&subject.kept),
+        if matches!(self.keys, KeyUse::Reused) {
+            job.share_private_key(|_, _| subject.prepared.clone());
         }
         job
     }

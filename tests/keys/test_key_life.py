@@ -119,7 +119,7 @@ def test_batches_and_streams_mix_names_versions_raw_keys_and_mistakes(client, na
     assert tuple(map(summary, client.batch(operations))) == expected
 
 
-def test_a_small_batch_cannot_fill_memory_with_copies_of_a_large_key(plain, name):
+def test_a_queue_counts_a_large_stored_key_for_each_item(plain, name):
     plain.client.create_key(name, "mceliece348864f")
     results = plain.client.batch([kempool.EncapsulateByName(name)] * 4096)
     answered = [result for result in results if isinstance(result, kempool.Encapsulation)]

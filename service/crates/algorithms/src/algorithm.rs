@@ -20,8 +20,6 @@ pub struct Algorithm {
     pub sizes: Sizes,
     /// Its implementation on the host.
     pub software: &'static dyn Kem,
-    /// The slow part of checking its private keys, if there is one.
-    pub preparer: Option<&'static dyn Preparer>,
     /// Its places in bitstreams. No operation has two.
     pub hardware: &'static [Hardware],
 }
@@ -45,6 +43,30 @@ impl Algorithm {
     pub fn hardware_operations(&self) -> impl Iterator<Item = Operation> {
         let runs = |operation: &Operation| self.hardware_for(*operation).is_some();
         Operation::ALL.into_iter().filter(runs)
+    }
+
+    /// Whether the private key opens what is sent to the public key, in software.
+    pub fn is_pair(
+        &'static self,
+        public_key: &[u8],
+        private_key: &[u8],
+    ) -> Result<bool, InputError> {
+        let encapsulation = Input::Encap {
+            public_key: public_key.into(),
+            randomness: vec![1; self.sizes.randomness].into(),
+        };
+        let Output::Encap {
+            ciphertext,
+            shared_secret,
+        } = Job::new(self, encapsulation)?.run()?
+        else {
+            return Ok(false);
+        };
+        let decapsulation = Input::Decap {
+            private_key: private_key.into(),
+            ciphertext,
+        };
+        Ok(Job::new(self, decapsulation)?.run()? == Output::Decap { shared_secret })
     }
 
     /// The family that decapsulates; empty if none does.
@@ -131,15 +153,15 @@ pub trait Kem: Sync {
     /// Computes the answer. Fails exactly when [`Kem::check_keys`] does, with the same error.
     fn run(&self, input: &Input) -> Result<Output, InputError>;
 
-    /// Checks the input's keys and ciphertext, quickly, and computes nothing else.
+    /// Checks the input's keys and ciphertext, and computes no answer.
     fn check_keys(&self, input: &Input) -> Result<(), InputError>;
 
     /// The public key that belongs to a private key in either form, if the key tells.
     fn public_key(&self, private_key: &[u8]) -> Result<Option<Vec<u8>>, InputError>;
 
-    /// The input's key in a form that is quicker to use again, if it is valid and there is one.
-    fn parse_key(&self, _: &Input) -> Option<crate::ParsedKey> {
-        None
+    /// Whether the first check of a private key takes milliseconds. Its result stays with the key.
+    fn prepares_private_keys(&self) -> bool {
+        false
     }
 
     /// The name of the code that does the work.
@@ -161,17 +183,17 @@ pub trait Kem: Sync {
     }
 }
 
-/// Work on a private key that is done once, and then serves every decapsulation with it.
-pub trait Preparer: Sync {
-    /// Checks the key, for software and boards alike, and puts it in the form that cores take.
-    fn prepare(&self, private_key: &[u8]) -> Result<Secret, InputError>;
-}
-
 /// An algorithm's jobs, as its family's core reads and writes them.
 pub trait Codec: Sync {
-    /// What the host must compute for each job before [`Codec::encode`] can describe it.
-    fn host_part(&self) -> Option<&dyn crate::HostPart> {
-        None
+    /// Whether [`Codec::prepare`] has work to do, which is too slow for an async task.
+    fn needs_preparing(&self) -> bool {
+        false
+    }
+
+    /// Computes what [`Codec::encode`] needs of the host, and leaves it with the job or its key.
+    /// It fails only where [`Kem::check_keys`] does.
+    fn prepare(&self, _: &Job) -> Result<(), InputError> {
+        Ok(())
     }
 
     /// Describes the job to the core.
@@ -180,6 +202,11 @@ pub trait Codec: Sync {
     /// Reads the core's output, which has the size that [`Codec::encode`] asked for but may hold
     /// anything.
     fn decode(&self, job: &Job, output: &[u8]) -> Result<Output, BadOutput>;
+
+    /// Whether [`Codec::decode`] proves the answer sound, by means that share nothing with a core.
+    fn checks_output(&self) -> bool {
+        false
+    }
 
     /// Tells apart algorithms that share a variant, but whose jobs a core runs in different ways.
     fn mode(&self, _: &Algorithm) -> u8 {

@@ -123,3 +123,10 @@ pub fn quoted(text: &str) -> String {
     }
     shown + "\""
 }
+
+/// An error that was found once, and is kept with a key or a job.
+impl From<&Self> for InputError {
+    fn from(error: &Self) -> Self {
+        error.clone()
+    }
+}

@@ -1,6 +1,9 @@
-use kempool_abi::JobSpec;
+use std::collections::HashSet;
 
-use crate::{Algorithm, BadOutput, Hardware, InputError, Secret, prepared::KeyWork};
+use kempool_abi::{JobSpec, KeyDigest};
+use sha2::{Digest, Sha256};
+
+use crate::{Algorithm, BadOutput, Hardware, InputError, PrivateKey, PublicKey, Secret, key::Memo};
 
 const ON_A_BOARD: &str = "only jobs that hardware runs go to a board";
 
@@ -47,11 +50,11 @@ pub enum Input {
         form: KeyForm,
     },
     Encap {
-        public_key: Vec<u8>,
+        public_key: PublicKey,
         randomness: Secret,
     },
     Decap {
-        private_key: Secret,
+        private_key: PrivateKey,
         ciphertext: Vec<u8>,
     },
 }
@@ -78,7 +81,8 @@ pub enum Output {
 pub struct Job {
     algorithm: &'static Algorithm,
     input: Input,
-    pub(crate) key_work: KeyWork,
+    /// What a board leaves to the host of this one job.
+    pub(crate) host_part: Memo,
 }
 
 impl Algorithm {
@@ -124,9 +128,9 @@ impl Algorithm {
 
 impl Job {
     /// Checks the input's sizes. Its keys are checked when it runs, or by [`Job::check_keys`].
-    pub fn new(algorithm: &'static Algorithm, input: Input) -> Result<Self, InputError> {
+    pub fn new(algorithm: &'static Algorithm, mut input: Input) -> Result<Self, InputError> {
         let sizes = &algorithm.sizes;
-        match &input {
+        match &mut input {
             Input::Keygen { seed, .. } => {
                 algorithm.check_size("seed", seed.expose(), sizes.seed, None)?;
             }
@@ -136,6 +140,10 @@ impl Job {
             } => {
                 algorithm.check_public_key_size(public_key)?;
                 algorithm.check_size("randomness", randomness.expose(), sizes.randomness, None)?;
+                if !public_key.bind(algorithm) {
+                    *public_key = public_key[..].into();
+                    public_key.bind(algorithm);
+                }
             }
             Input::Decap {
                 private_key,
@@ -143,12 +151,16 @@ impl Job {
             } => {
                 algorithm.check_private_key_size(private_key.expose())?;
                 algorithm.check_size("ciphertext", ciphertext, sizes.ciphertext, None)?;
+                if !private_key.bind(algorithm) {
+                    *private_key = private_key.expose().into();
+                    private_key.bind(algorithm);
+                }
             }
         }
         Ok(Self {
             algorithm,
             input,
-            key_work: KeyWork::default(),
+            host_part: Memo::default(),
         })
     }
 
@@ -171,19 +183,39 @@ impl Job {
         }
     }
 
-    /// The size of the input.
+    /// The size of the input. A stored key counts, since the job may be the last to hold it.
     pub fn input_bytes(&self) -> usize {
         match &self.input {
             Input::Keygen { seed, .. } => seed.expose().len(),
             Input::Encap {
-                public_key: public,
-                randomness: secret,
-            }
-            | Input::Decap {
-                ciphertext: public,
-                private_key: secret,
-            } => public.len() + secret.expose().len(),
+                public_key,
+                randomness,
+            } => public_key.len() + randomness.expose().len(),
+            Input::Decap {
+                private_key,
+                ciphertext,
+            } => private_key.expose().len() + ciphertext.len(),
         }
+    }
+
+    /// The size of the inputs of jobs that end together. Each stored key counts once.
+    pub fn total_input_bytes<'a>(jobs: impl Iterator<Item = &'a Self>) -> usize {
+        let (mut seen, mut last) = (HashSet::new(), None);
+        let bytes = jobs.map(|job| {
+            let key = match &job.input {
+                Input::Encap {
+                    public_key: key, ..
+                } if key.is_stored() => key,
+                Input::Decap {
+                    private_key: key, ..
+                } if key.is_stored() => key.expose(),
+                _ => return job.input_bytes(),
+            };
+            let address = key.as_ptr();
+            let counted = last.replace(address) == Some(address) || !seen.insert(address);
+            job.input_bytes() - if counted { key.len() } else { 0 }
+        });
+        bytes.sum()
     }
 
     /// The size of the answer that the API gives.
@@ -198,16 +230,62 @@ impl Job {
 
     /// Finds what [`Job::run`] would refuse, without running it.
     pub fn check_keys(&self) -> Result<(), InputError> {
-        self.prepared_key()?;
         self.algorithm.software.check_keys(&self.input)
     }
 
     /// Computes the answer in software.
     pub fn run(&self) -> Result<Output, InputError> {
-        self.prepared_key()?;
-        match self.parsed_key() {
-            Some(key) => Ok(key(&self.input)),
-            None => self.algorithm.software.run(&self.input),
+        self.algorithm.software.run(&self.input)
+    }
+
+    /// Whether [`Job::check_keys`] or [`Job::encode`] is slow until [`Job::prepare`] has run.
+    pub fn needs_preparing(&self) -> bool {
+        self.hardware().is_some_and(|it| it.codec.needs_preparing())
+    }
+
+    /// Checks the job, and readies it for a board. If `earlier` has the same public key, that key
+    /// is not hashed again.
+    pub fn prepare(&self, earlier: Option<&Self>) -> Result<(), InputError> {
+        self.check_keys()?;
+        if let Some((key, earlier)) = self
+            .key_to_cache()
+            .zip(earlier.and_then(Self::key_to_cache))
+        {
+            key.learn_from(earlier);
+        }
+        self.check_prepared_key()
+    }
+
+    /// The part of [`Job::prepare`] without which a job cannot be encoded.
+    pub fn check_prepared_key(&self) -> Result<(), InputError> {
+        self.hardware().map_or(Ok(()), |it| it.codec.prepare(self))
+    }
+
+    /// The name of the job's public key in a board's cache, if it goes there.
+    pub fn cached_key(&self) -> Option<&KeyDigest> {
+        self.key_to_cache().map(PublicKey::digest)
+    }
+
+    /// The job's public key, if it goes into a board's cache.
+    pub fn key_to_cache(&self) -> Option<&PublicKey> {
+        match &self.input {
+            Input::Encap { public_key, .. } if self.hardware()?.caches_public_keys => {
+                Some(public_key)
+            }
+            _ => None,
+        }
+    }
+
+    /// If the job brought a private key that is slow to prepare, exchanges it for the handle that
+    /// `find` gives. `find` gets a hash of the algorithm and the whole key, and the job's own handle.
+    pub fn share_private_key(&mut self, find: impl FnOnce(KeyDigest, &PrivateKey) -> PrivateKey) {
+        if let Input::Decap { private_key, .. } = &mut self.input
+            && self.algorithm.software.prepares_private_keys()
+            && !private_key.is_stored()
+        {
+            let hash = Sha256::new_with_prefix(self.algorithm.index().to_le_bytes());
+            let digest = hash.chain_update(private_key.expose()).finalize();
+            *private_key = find(digest.into(), private_key);
         }
     }
 
@@ -231,6 +309,11 @@ impl Job {
     /// See [`crate::Codec::is_slow`].
     pub fn is_slow_to_decode(&self) -> bool {
         self.hardware().is_some_and(|it| it.codec.is_slow(self))
+    }
+
+    /// See [`crate::Codec::checks_output`].
+    pub fn checks_output(&self) -> bool {
+        self.hardware().is_some_and(|it| it.codec.checks_output())
     }
 
     /// Reads a core's output for this job.

@@ -2,7 +2,7 @@
 
 use shake::{ExtendableOutput, Shake128, Shake128Reader, Update, XofReader};
 
-use crate::{Algorithm, Input, Job, KeyForm, Operation, Output, Secret};
+use crate::{Algorithm, Input, Job, KeyForm, Operation, Output, PrivateKey, PublicKey, Secret};
 
 /// `count` valid jobs, each on an expanded key of its own; where keys take long to make, all on
 /// one. The same `seed` gives the same jobs.
@@ -46,7 +46,7 @@ pub fn self_test_jobs(algorithm: &'static Algorithm) -> Vec<Job> {
 struct Sampler {
     algorithm: &'static Algorithm,
     bytes: Shake128Reader,
-    latest: Option<(Vec<u8>, Secret)>,
+    latest: Option<(PublicKey, PrivateKey)>,
 }
 
 impl Sampler {
@@ -76,7 +76,7 @@ impl Sampler {
         self.job(Input::Keygen { seed, form })
     }
 
-    fn key_pair(&mut self, form: KeyForm) -> (Vec<u8>, Secret) {
+    fn key_pair(&mut self, form: KeyForm) -> (PublicKey, PrivateKey) {
         // Whether a single-use key takes long depends on the processor, and the jobs must not.
         let reuse =
             !self.algorithm.single_use && self.algorithm.software.is_long(Operation::Keygen);
@@ -85,15 +85,14 @@ impl Sampler {
             Ok(Output::Keygen {
                 public_key,
                 private_key,
-            }) => (public_key, private_key),
+            }) => (public_key.into(), private_key.into()),
             _ => unreachable!("key generation takes any seed"),
         });
-        let (public_key, private_key) = self.latest.insert(pair);
-        (public_key.clone(), private_key.expose().into())
+        self.latest.insert(pair).clone()
     }
 
     /// An encapsulation, and the private key that opens it.
-    fn encap(&mut self, form: KeyForm) -> (Job, Secret) {
+    fn encap(&mut self, form: KeyForm) -> (Job, PrivateKey) {
         let (public_key, private_key) = self.key_pair(form);
         let randomness = self.draw(self.algorithm.sizes.randomness);
         (

@@ -12,7 +12,6 @@ pub static ALGORITHMS: [Algorithm; 27] = [
         note: "FIPS 203, security category 1",
         sizes: mlkem::sizes(2, 10, 4),
         software: &mlkem::MlKem512,
-        preparer: None,
         hardware: &mlkem::hardware(variant::ML_KEM_512),
     },
     Algorithm {
@@ -23,7 +22,6 @@ pub static ALGORITHMS: [Algorithm; 27] = [
         note: "FIPS 203, security category 3; the recommended default",
         sizes: mlkem::sizes(3, 10, 4),
         software: &mlkem::MlKem768,
-        preparer: None,
         hardware: &mlkem::hardware(variant::ML_KEM_768),
     },
     Algorithm {
@@ -34,7 +32,6 @@ pub static ALGORITHMS: [Algorithm; 27] = [
         note: "FIPS 203, security category 5",
         sizes: mlkem::sizes(4, 11, 5),
         software: &mlkem::MlKem1024,
-        preparer: None,
         hardware: &mlkem::hardware(variant::ML_KEM_1024),
     },
     mceliece::row(0),

@@ -24,7 +24,7 @@ fn encap(algorithm: &'static Algorithm, key: &[u8]) -> Result<Job, InputError> {
     Job::new(
         algorithm,
         Input::Encap {
-            public_key: key.to_vec(),
+            public_key: key.into(),
             randomness: vec![9; 32].into(),
         },
     )
@@ -298,4 +298,89 @@ fn secrets_do_not_print() {
         format!("{:?}", Secret::from(vec![171; 4])),
         "Secret(4 bytes)"
     );
+}
+
+/// The same job with a stored key, or with another handle to the one that it has.
+fn stored(job: &Job) -> Job {
+    let input = match job.input() {
+        Input::Encap {
+            public_key: key,
+            randomness,
+        } => Input::Encap {
+            public_key: match key.is_stored() {
+                true => key.with_own_count(),
+                false => PublicKey::stored(key.to_vec(), *key.digest()),
+            },
+            randomness: randomness.expose().into(),
+        },
+        Input::Decap {
+            private_key: key,
+            ciphertext,
+        } => Input::Decap {
+            private_key: match key.is_stored() {
+                true => key.with_own_count(),
+                false => PrivateKey::stored(key.expose().into()),
+            },
+            ciphertext: ciphertext.clone(),
+        },
+        Input::Keygen { .. } => unreachable!(),
+    };
+    Job::new(job.algorithm(), input).unwrap()
+}
+
+#[test]
+fn a_stored_key_gives_the_same_answers_and_is_held_once() {
+    for name in [
+        "ML-KEM-512",
+        "ML-KEM-768",
+        "ML-KEM-1024",
+        "X-Wing",
+        "mceliece348864f",
+    ] {
+        for job in &self_test_jobs(find(name).unwrap())[1..] {
+            let mut first = stored(job);
+            let second = stored(&first);
+            assert_eq!([first.run(), second.run()], [job.run(), job.run()]);
+            first.share_private_key(|_, _| panic!("a stored key has its own cache"));
+
+            let sizes = job.algorithm().sizes;
+            let own = match job.operation() {
+                Operation::Encap => sizes.randomness,
+                _ => sizes.ciphertext,
+            };
+            let jobs = [&first, &stored(job), &second, &second, job];
+            assert_eq!(
+                Job::total_input_bytes(jobs.into_iter()),
+                3 * job.input_bytes() + 2 * own
+            );
+        }
+    }
+}
+
+#[test]
+fn a_form_never_serves_another_algorithm() {
+    // Both take 96 bytes, and split them differently.
+    let key = PrivateKey::from(vec![7; 96]);
+    for algorithm in ["X25519MLKEM768", "SecP256r1MLKEM768"].map(|it| find(it).unwrap()) {
+        let sample = sample_jobs(algorithm, Operation::Decap, 1, 0).remove(0);
+        let Input::Decap { ciphertext, .. } = sample.input() else {
+            unreachable!()
+        };
+        let expected = decap(algorithm, key.expose(), ciphertext)
+            .unwrap()
+            .run()
+            .unwrap();
+        let input = Input::Decap {
+            private_key: key.clone(),
+            ciphertext: ciphertext.clone(),
+        };
+        assert_eq!(Job::new(algorithm, input).unwrap().run(), Ok(expected));
+    }
+}
+
+#[test]
+fn a_keys_checksum_covers_its_padding() {
+    let crc = |bytes: &[u8]| PublicKey::from(bytes).crc32().clone().finalize();
+    assert_eq!(crc(b"abc"), crc32fast::hash(b"abc\0\0\0\0\0"));
+    assert_eq!(crc(b"abcdefgh"), crc32fast::hash(b"abcdefgh"));
 }

@@ -10,7 +10,7 @@ pub fn check_public_key(
     key: &[u8],
 ) -> std::result::Result<(), InputError> {
     let input = Input::Encap {
-        public_key: key.to_vec(),
+        public_key: key.into(),
         randomness: vec![1; algorithm.sizes.randomness].into(),
     };
     Job::new(algorithm, input)?.check_keys()

@@ -3,7 +3,14 @@
 //! A load takes its slot before it reads the store, and a change empties the slots of its name
 //! after it is committed. So a load that read the old row finds its slot gone, and keeps nothing.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
+    time::Duration,
+};
 
 use kempool_store::StoreError;
 use tokio::time::Instant;
@@ -25,7 +32,20 @@ pub(crate) struct Entry {
     loaded: Instant,
 }
 
+/// Counts the changes that have emptied slots. It is read without the lock and seldom written, so
+/// it has a cache line to itself.
+#[derive(Default)]
+#[repr(align(128))]
+pub(crate) struct Generation(AtomicU64);
+
+impl Generation {
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(SeqCst)
+    }
+}
+
 pub(crate) struct Cache {
+    pub(crate) generation: Arc<Generation>,
     /// By name and version. Version zero is the latest's public key; the others are private keys.
     slots: HashMap<String, HashMap<u32, Slot>>,
     bytes: usize,
@@ -55,6 +75,7 @@ impl Slot {
 impl Cache {
     pub(crate) fn new(max_bytes: usize) -> Self {
         Self {
+            generation: Arc::default(),
             slots: HashMap::new(),
             bytes: 0,
             max_bytes,
@@ -125,11 +146,13 @@ impl Cache {
     }
 
     pub(crate) fn forget(&mut self, name: &str) {
+        self.generation.0.fetch_add(1, SeqCst);
         let versions = self.slots.remove(name).unwrap_or_default();
         self.bytes -= versions.values().map(Slot::bytes).sum::<usize>();
     }
 
     pub(crate) fn clear(&mut self) {
+        self.generation.0.fetch_add(1, SeqCst);
         (self.slots, self.bytes) = (HashMap::new(), 0);
     }
 

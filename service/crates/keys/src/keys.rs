@@ -8,7 +8,7 @@ use kempool_settings::StoreSettings;
 use kempool_store::Store;
 use tokio::sync::watch;
 
-use crate::cache::Cache;
+use crate::cache::{Cache, Generation};
 
 /// The stored keys, as one server sees them.
 pub struct Keys {
@@ -17,12 +17,14 @@ pub struct Keys {
     /// By "hit", then "miss".
     pub(crate) lookups: Counters<1>,
     pub(crate) is_fit: watch::Sender<bool>,
+    pub(crate) generation: Arc<Generation>,
     cache: Mutex<Cache>,
 }
 
 impl Keys {
     /// Nothing is cached or erased until [`Keys::watch`] runs.
     pub fn new(store: Store, settings: &StoreSettings) -> Arc<Self> {
+        let cache = Cache::new(settings.cache_bytes);
         Arc::new(Self {
             store,
             settings: settings.clone(),
@@ -32,7 +34,8 @@ impl Keys {
                 [("cache", vec!["hit", "miss"])],
             ),
             is_fit: watch::Sender::new(true),
-            cache: Mutex::new(Cache::new(settings.cache_bytes)),
+            generation: Arc::clone(&cache.generation),
+            cache: Mutex::new(cache),
         })
     }
 

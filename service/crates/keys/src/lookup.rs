@@ -1,13 +1,12 @@
 //! From a name to a job: the path of every encapsulation and decapsulation with a stored key.
 
-use std::sync::Arc;
+use std::{num::NonZero, sync::Arc};
 
 use futures_util::{
     FutureExt,
     future::{BoxFuture, Shared},
 };
-use kempool_algorithms::{Algorithm, Input, InputError, Job, KeptKey, Secret, find};
-use kempool_memlock::PageLock;
+use kempool_algorithms::{Algorithm, Input, InputError, Job, PrivateKey, PublicKey, Secret, find};
 use kempool_store::{Fingerprint, HardwareUse};
 use tokio::time::Instant;
 
@@ -17,6 +16,9 @@ use crate::{KeyError, Keys, Result, cache::Slot, check_name};
 const MAX_LOADS: usize = 16_384;
 /// What a parsed key may take beside its bytes. ML-KEM-1024's matrix and vectors are the most.
 const PARSED_BYTES: usize = 16 << 10;
+
+/// How many keys may take turns in a run of lookups.
+const RECENT_KEYS: usize = 4;
 
 /// A key on its way from the store, for all who want it. It goes on even if they all leave.
 pub(crate) type Load = Shared<BoxFuture<'static, Result<Arc<UsableKey>>>>;
@@ -39,66 +41,166 @@ pub struct UsableKey {
     pub fingerprint: Fingerprint,
     /// Whether its private key may go to a board.
     pub hardware: HardwareUse,
-    bytes: Secret,
-    _unswapped: Option<PageLock>,
-    kept: Arc<KeptKey>,
+    name: Box<str>,
+    half: Half,
+}
+
+enum Half {
+    Public(PublicKey),
+    Private(PrivateKey),
 }
 
 impl UsableKey {
-    /// A job for a key from [`Keys::public_half`].
+    /// A job for a key from [`Lookups::public_half`].
     pub fn encapsulation(&self, randomness: Secret) -> std::result::Result<Job, InputError> {
-        self.job(Input::Encap {
-            public_key: self.bytes.expose().to_vec(),
-            randomness,
-        })
+        let Half::Public(key) = &self.half else {
+            unreachable!("only a public half encapsulates")
+        };
+        let public_key = key.clone();
+        Job::new(
+            self.algorithm,
+            Input::Encap {
+                public_key,
+                randomness,
+            },
+        )
     }
 
-    /// A job for a key from [`Keys::private_half`].
+    /// A job for a key from [`Lookups::private_half`].
     pub fn decapsulation(&self, ciphertext: Vec<u8>) -> std::result::Result<Job, InputError> {
-        self.job(Input::Decap {
-            private_key: self.bytes.expose().into(),
-            ciphertext,
-        })
-    }
-
-    fn job(&self, input: Input) -> std::result::Result<Job, InputError> {
-        Ok(Job::new(self.algorithm, input)?.keeping(&self.kept))
-    }
-
-    /// The size of the key, of which each job holds a copy.
-    pub fn size(&self) -> usize {
-        self.bytes.expose().len()
+        let Half::Private(key) = &self.half else {
+            unreachable!("only a private half decapsulates")
+        };
+        let private_key = key.clone();
+        Job::new(
+            self.algorithm,
+            Input::Decap {
+                private_key,
+                ciphertext,
+            },
+        )
     }
 
     pub(crate) fn memory(&self) -> usize {
-        self.size() + PARSED_BYTES
+        PARSED_BYTES
+            + match &self.half {
+                Half::Public(key) => key.len(),
+                Half::Private(key) => key.expose().len(),
+            }
+    }
+
+    fn fills(&self, name: &str, version: u32) -> bool {
+        let ours = match self.half {
+            Half::Public(_) => 0,
+            Half::Private(_) => self.version,
+        };
+        ours == version && *self.name == *name
+    }
+
+    fn with_own_count(&self) -> Arc<Self> {
+        Arc::new(Self {
+            name: self.name.clone(),
+            half: match &self.half {
+                Half::Public(key) => Half::Public(key.with_own_count()),
+                Half::Private(key) => Half::Private(key.with_own_count()),
+            },
+            ..*self
+        })
     }
 }
 
-impl Keys {
+/// One caller's lookups, for items that have arrived together. After a key's second use, its next
+/// write to nothing that callers share: no lock, no counter and no reference count.
+///
+/// It keeps its keys in memory, so it must not be held while waiting.
+pub struct Lookups<'a> {
+    keys: &'a Arc<Keys>,
+    /// The latest first.
+    recent: [Option<Recent>; RECENT_KEYS],
+    uncounted_hits: u64,
+}
+
+/// A hit, which stands exactly as long as the cache would repeat it.
+struct Recent {
+    key: Arc<UsableKey>,
+    has_own_count: bool,
+    generation: u64,
+    trusted_until: Instant,
+}
+
+impl Drop for Lookups<'_> {
+    fn drop(&mut self) {
+        if self.uncounted_hits > 0 {
+            self.keys.lookups.add([0], self.uncounted_hits);
+        }
+    }
+}
+
+impl Lookups<'_> {
     /// The public key of the latest version.
-    pub fn public_half(self: &Arc<Self>, name: &str) -> Lookup {
+    pub fn public_half(&mut self, name: &str) -> Lookup {
         self.look_up(name, 0)
     }
 
     /// The private key of a version. There is no default, since the wrong version would give a
     /// wrong secret and no error.
-    pub fn private_half(self: &Arc<Self>, name: &str, version: std::num::NonZero<u32>) -> Lookup {
+    pub fn private_half(&mut self, name: &str, version: NonZero<u32>) -> Lookup {
         self.look_up(name, version.get())
     }
 
-    fn look_up(self: &Arc<Self>, name: &str, version: u32) -> Lookup {
+    fn look_up(&mut self, name: &str, version: u32) -> Lookup {
+        let mut recent = self.recent.iter_mut().flatten();
+        if let Some(recent) = recent.find(|it| it.key.fills(name, version))
+            && recent.generation == self.keys.generation.get()
+            && Instant::now() < recent.trusted_until
+        {
+            if !recent.has_own_count {
+                (recent.key, recent.has_own_count) = (recent.key.with_own_count(), true);
+            }
+            self.uncounted_hits += 1;
+            return Lookup::Ready(Ok(Arc::clone(&recent.key)));
+        }
+        let mut hit = None;
+        let lookup = self.keys.look_up(name, version, &mut hit);
+        if hit.is_some() {
+            self.recent.rotate_right(1);
+            self.recent[0] = hit;
+            self.uncounted_hits += 1;
+        }
+        lookup
+    }
+}
+
+impl Keys {
+    /// Starts a run of lookups.
+    pub fn lookups(self: &Arc<Self>) -> Lookups<'_> {
+        Lookups {
+            keys: self,
+            recent: Default::default(),
+            uncounted_hits: 0,
+        }
+    }
+
+    fn look_up(self: &Arc<Self>, name: &str, version: u32, hit: &mut Option<Recent>) -> Lookup {
         if let Err(error) = check_name("key_name", name) {
             return Lookup::Ready(Err(error));
         }
         let (mut cache, now) = (self.cache(), Instant::now());
-        let trusted = now < cache.trusted_until;
+        let (generation, trusted_until) = (self.generation.get(), cache.trusted_until);
+        let trusted = now < trusted_until;
         let slot = cache.find(name, version).filter(|_| trusted);
-        let hit = matches!(slot, Some(Slot::Ready(_)));
-        self.lookups.increment([usize::from(!hit)]);
+        if !matches!(slot, Some(Slot::Ready(_))) {
+            self.lookups.increment([1]);
+        }
         match slot {
             Some(Slot::Ready(entry)) => {
                 entry.used = now;
+                *hit = Some(Recent {
+                    key: Arc::clone(&entry.key),
+                    has_own_count: false,
+                    generation,
+                    trusted_until,
+                });
                 return Lookup::Ready(Ok(Arc::clone(&entry.key)));
             }
             Some(Slot::Loading(_, load)) => return Lookup::Loading(load.clone()),
@@ -128,21 +230,20 @@ impl Keys {
 
     async fn load(&self, name: &str, version: u32) -> Result<UsableKey> {
         let (row, material) = self.enabled_material(name, version).await?;
-        let bytes: Secret = match version {
-            0 => material.public_key.into(),
+        let half = match version {
+            0 => Half::Public(PublicKey::stored(material.public_key, row.fingerprint)),
             _ if row.traits.public_only => {
                 return Err(KeyError::public_only(name, "it cannot decapsulate"));
             }
-            _ => material.private_key.into(),
+            _ => Half::Private(PrivateKey::stored(material.private_key.into())),
         };
         Ok(UsableKey {
             algorithm: find(&row.traits.algorithm)?,
             version: row.version,
             fingerprint: row.fingerprint,
             hardware: row.traits.hardware,
-            _unswapped: (version != 0).then(|| PageLock::for_cached_key(bytes.expose())),
-            bytes,
-            kept: KeptKey::new(row.fingerprint),
+            name: name.into(),
+            half,
         })
     }
 }
@@ -166,9 +267,8 @@ mod tests {
             version,
             fingerprint: [0; 32],
             hardware: HardwareUse::Never,
-            bytes: Vec::new().into(),
-            _unswapped: None,
-            kept: KeptKey::new([0; 32]),
+            name: "k".into(),
+            half: Half::Public(Vec::new().into()),
         };
         cache.end_load(("k", 0, number), Some(Arc::new(key)));
     }

@@ -53,10 +53,14 @@ impl Rig {
     }
 
     async fn use_key(&self) -> Result<()> {
-        match self.keys.private_half("k", NonZero::<u32>::MIN) {
-            Lookup::Ready(key) => key.map(drop),
-            Lookup::Loading(load) => load.await.map(drop),
-        }
+        use_key(&mut self.keys.lookups()).await.map(drop)
+    }
+}
+
+async fn use_key(run: &mut Lookups<'_>) -> Result<Arc<UsableKey>> {
+    match run.private_half("k", NonZero::<u32>::MIN) {
+        Lookup::Ready(key) => key,
+        Lookup::Loading(load) => load.await,
     }
 }
 
@@ -85,6 +89,51 @@ async fn the_cache_is_not_believed_past_its_lease() {
     rig.use_key().await.unwrap();
     rig.keys.cache().trusted_until = Instant::now();
     assert!(matches!(rig.use_key().await, Err(KeyError::Disabled(_))));
+}
+
+#[tokio::test]
+async fn a_run_of_uses_touches_the_shared_key_once_and_counts_each() {
+    let rig = Rig::new("run").await;
+    let mut run = rig.keys.lookups();
+    let shared = use_key(&mut run).await.unwrap();
+    use_key(&mut run).await.unwrap();
+    let mut held = Vec::new();
+    for _ in 0..100 {
+        held.push(use_key(&mut run).await.unwrap());
+    }
+    // The cache's, and this test's.
+    assert_eq!(Arc::strong_count(&shared), 2);
+    assert!(matches!(run.public_half("k"), Lookup::Loading(_)));
+    assert!(matches!(
+        run.private_half("j", NonZero::<u32>::MIN),
+        Lookup::Loading(_)
+    ));
+    drop(run);
+    let counts = rig.keys.lookups.snapshot().samples;
+    assert_eq!([counts[0].value, counts[1].value], [101.0, 3.0]);
+}
+
+#[tokio::test]
+async fn a_disabled_version_stops_in_the_middle_of_a_run() {
+    for is_remote in [false, true] {
+        let rig = Rig::new("middle").await;
+        let mut run = rig.keys.lookups();
+        for _ in 0..3 {
+            use_key(&mut run).await.unwrap();
+        }
+        let replica = if is_remote { &rig.other } else { &rig.keys };
+        replica.change("k", 1, Change::Disable).await.unwrap();
+        if is_remote {
+            use_key(&mut run).await.unwrap();
+            tokio::time::pause();
+            tokio::time::advance(HOUR).await;
+            tokio::time::resume();
+        }
+        assert!(matches!(
+            use_key(&mut run).await,
+            Err(KeyError::Disabled(_))
+        ));
+    }
 }
 
 /// A destruction can be put off between the search for what is due and the erasure.

@@ -75,6 +75,11 @@ impl<const N: usize> Counters<N> {
 
     /// Adds one to the series whose label values are at these positions.
     pub fn increment(&self, positions: [usize; N]) {
+        self.add(positions, 1);
+    }
+
+    /// Adds `count` to that series.
+    pub fn add(&self, positions: [usize; N], count: u64) {
         let cell = self
             .labels
             .iter()
@@ -83,7 +88,7 @@ impl<const N: usize> Counters<N> {
                 assert!(position < values.len());
                 cell * values.len() + position
             });
-        self.cells[cell].fetch_add(1, Relaxed);
+        self.cells[cell].fetch_add(count, Relaxed);
     }
 
     /// Every series, those still at zero too.

@@ -89,7 +89,9 @@ impl Caller {
         lock(&self.inbox.tray).outcomes.reserve(requests.len());
         let now = Instant::now();
         let mut items = Vec::with_capacity(requests.len());
-        for request in requests {
+        for mut request in requests {
+            let find = |digest, key: &_| self.shared.keys().find(self.inbox.owner, digest, key);
+            request.job.share_private_key(find);
             let mut item = Item::new(request, Arc::clone(&self.inbox), now);
             self.outstanding_bytes += item.weight();
             // A bad key must get its own error whatever state the boards are in. Other work is

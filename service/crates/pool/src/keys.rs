@@ -2,14 +2,11 @@
 
 use std::{
     collections::HashMap,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
 use kempool_abi::KeyDigest;
-use kempool_algorithms::PreparedKey;
+use kempool_algorithms::PrivateKey;
 use kempool_settings::PoolSettings;
 use tokio::time::Instant;
 
@@ -27,7 +24,7 @@ impl Owner {
 }
 
 struct Entry {
-    key: Arc<PreparedKey>,
+    key: PrivateKey,
     used: Instant,
 }
 
@@ -52,12 +49,12 @@ impl KeyCache {
         self.shelves.values().map(Shelf::len).sum()
     }
 
-    /// The place of a key, which is empty if the key is new.
-    pub(crate) fn find(&mut self, owner: Owner, digest: KeyDigest) -> Arc<PreparedKey> {
+    /// The handle that is kept for a key, which is `key` if it is new.
+    pub(crate) fn find(&mut self, owner: Owner, digest: KeyDigest, key: &PrivateKey) -> PrivateKey {
         let (shelf, used) = (self.shelves.entry(owner).or_default(), Instant::now());
         if let Some(entry) = shelf.get_mut(&digest) {
             entry.used = used;
-            return Arc::clone(&entry.key);
+            return entry.key.clone();
         }
         if shelf.len() >= self.settings.prepared_keys_per_caller {
             drop_oldest(shelf);
@@ -66,13 +63,12 @@ impl KeyCache {
             let fullest = self.shelves.values_mut().max_by_key(|shelf| shelf.len());
             fullest.into_iter().for_each(drop_oldest);
         }
-        let key = Arc::default();
         let entry = Entry {
-            key: Arc::clone(&key),
+            key: key.clone(),
             used,
         };
         self.shelves.entry(owner).or_default().insert(digest, entry);
-        key
+        key.clone()
     }
 
     pub(crate) fn forget(&mut self, owner: Owner) {

@@ -126,10 +126,10 @@ impl Software {
     /// Whether short work waits that a free worker could take, but too little to wake it for.
     fn has_trifle(&self) -> bool {
         let crew = &self.crews[Duty::Short as usize];
-        let chunks = |lane: Lane| match lane.algorithm().preparer {
+        let chunks = |lane: Lane| match lane.algorithm().software.prepares_private_keys() {
             // A new key may take milliseconds, whatever the last ones took.
-            Some(_) => 1.0,
-            None => {
+            true => 1.0,
+            false => {
                 let chunk = jobs_in(MIN_CHUNK_TIME, &self.seconds_per_job[lane.0]);
                 crew.queue.len(lane) as f64 / chunk as f64
             }
@@ -223,7 +223,6 @@ pub(crate) async fn work_in_place(shared: Arc<Shared>) {
 
 /// Does `work` for an item that is still wanted.
 fn attempt<T>(
-    shared: &Shared,
     item: &Item,
     now: Instant,
     work: impl FnOnce() -> Result<T, InputError>,
@@ -231,8 +230,6 @@ fn attempt<T>(
     if let Some(failure) = item.obsolete(now) {
         return Err(failure);
     }
-    let find = |digest| shared.keys().find(item.owner(), digest);
-    item.job.share_prepared_key(find);
     catch_unwind(AssertUnwindSafe(work)).map_or(Err(Failure::Internal), |result| {
         result.map_err(Failure::Invalid)
     })
@@ -245,7 +242,7 @@ fn prepare(shared: &Arc<Shared>, mut chunk: Vec<Item>) {
     let mut earlier = None;
     for item in &chunk {
         let work = || item.job.prepare(earlier);
-        results.push(attempt(shared, item, Instant::now(), work));
+        results.push(attempt(item, Instant::now(), work));
         earlier = Some(&item.job);
     }
     // Large keys take time to wipe and free, so these references outlast the lock.
@@ -267,7 +264,7 @@ fn prepare(shared: &Arc<Shared>, mut chunk: Vec<Item>) {
 /// Answers the items, and gives the seconds that each answer took.
 fn compute(shared: &Shared, chunk: Vec<Item>) -> Option<f64> {
     let (metrics, start) = (&shared.metrics, Instant::now());
-    let run = |item| attempt(shared, item, start, || item.job.run());
+    let run = |item| attempt(item, start, || item.job.run());
     let results: Vec<_> = chunk.iter().map(run).collect();
     let compute = start.elapsed();
     let batch_size = results.iter().filter(|result| result.is_ok()).count();

@@ -214,7 +214,7 @@ async fn send(
             let request = EncapsulateRequest {
                 algorithm,
                 placement,
-                key: Some(encapsulate_request::Key::PublicKey(public_key.clone())),
+                key: Some(encapsulate_request::Key::PublicKey(public_key.to_vec())),
             };
             let reply = client
                 .encapsulate(within(left, request))

@@ -422,7 +422,7 @@ mod tests {
         let algorithm = &ALGORITHMS[0];
         let inputs = [
             Input::Encap {
-                public_key: vec![0xFF; 800],
+                public_key: vec![0xFF; 800].into(),
                 randomness: vec![0; 32].into(),
             },
             Input::Decap {

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
-use kempool_algorithms::Offer;
-use kempool_keys::{Keys, Lookup};
+use kempool_algorithms::{Job, Offer};
+use kempool_keys::{Keys, Lookup, Lookups};
 use kempool_pool::{Failure, Pool};
 use kempool_proto::v1::{
     self, kem_service_server::KemService, operation, operation_result::Outcome,
@@ -34,16 +34,21 @@ pub(crate) struct Kem {
 }
 
 impl Kem {
+    /// Starts a run of lookups, if there is a store.
+    pub(crate) fn lookups(&self) -> Option<Lookups<'_>> {
+        self.keys.as_ref().map(Keys::lookups)
+    }
+
     /// Authorises an operation, and only then starts to look for its stored key.
     pub(crate) fn admit(
-        &self,
+        lookups: &mut Option<Lookups<'_>>,
         terms: &Terms,
         operation: &v1::Operation,
         deadline: Instant,
     ) -> Result<(Option<Lookup>, KeyUse), ApiError> {
         rights::item(&terms.principal, operation)?;
         let key_use = KeyUse::of(operation, &terms.principal, deadline);
-        Ok((named::look_up(self.keys.as_ref(), operation), key_use))
+        Ok((named::look_up(lookups.as_mut(), operation), key_use))
     }
 
     /// Makes room for requests and their answers, or counts them all as refused.
@@ -72,7 +77,8 @@ impl Kem {
             ..Default::default()
         };
         let now = Instant::now();
-        let (lookup, mut key_use) = self.admit(&terms, &operation, terms.deadline)?;
+        let (lookup, mut key_use) =
+            Self::admit(&mut self.lookups(), &terms, &operation, terms.deadline)?;
         let item = (operation, named::arrival(lookup).await, &mut key_use);
         let request = Intake::new(self.offer).request(&self.pool, item, 0, now, terms.deadline)?;
         let bytes = request.job.input_bytes() + request.job.output_bytes();
@@ -105,18 +111,19 @@ impl Kem {
             return Err(ApiError::too_many_items(count, self.limits.request_items));
         }
         let (mut intake, now) = (Intake::new(self.offer), Instant::now());
-        intake.room = self.limits.queue_bytes;
         intake.places = Some(Places::new(terms.owner));
         let (mut requests, mut results) = (Vec::with_capacity(count), Vec::with_capacity(count));
         let mut reply_bytes = 0;
         uses.resize_with(count, KeyUse::default);
         // All at once, so that the store is asked for the keys side by side.
+        let mut lookups = self.lookups();
         let admissions = batch.operations.iter().zip(&mut *uses).map(|(it, slot)| {
-            let (lookup, key_use) = self.admit(&terms, it, terms.deadline)?;
+            let (lookup, key_use) = Self::admit(&mut lookups, &terms, it, terms.deadline)?;
             *slot = key_use;
             Ok(lookup)
         });
         let admissions: Vec<_> = admissions.collect();
+        drop(lookups);
         if (admissions.iter()).any(|it| matches!(it, Ok(Some(Lookup::Loading(_))))) {
             claim.resize(batch.encoded_len() + count * ITEM_BYTES)?;
         }
@@ -151,7 +158,7 @@ impl Kem {
             ));
         }
 
-        let inputs: usize = requests.iter().map(|it| it.job.input_bytes()).sum();
+        let inputs = Job::total_input_bytes(requests.iter().map(|it| &it.job));
         self.make_room(claim, inputs + reply_bytes + count * ITEM_BYTES, &requests)?;
         let mut caller = self.pool.caller(terms.owner);
         caller.submit(requests);

@@ -3,7 +3,7 @@
 use std::{num::NonZero, sync::Arc};
 
 use kempool_algorithms::{Offer, find};
-use kempool_keys::{KeyError, Keys, Lookup, UsableKey};
+use kempool_keys::{KeyError, Lookup, Lookups, UsableKey};
 use kempool_pool::Placement;
 use kempool_proto::v1::{self, decapsulate_request, encapsulate_request, operation::Request};
 use kempool_store::{Fingerprint, HardwareUse};
@@ -30,7 +30,7 @@ pub(crate) fn name_in(request: &Request) -> Option<(&str, u32)> {
 }
 
 /// Starts to look for the operation's key, if it names one in full and there is a store.
-pub(crate) fn look_up(keys: Option<&Arc<Keys>>, operation: &v1::Operation) -> Option<Lookup> {
+pub(crate) fn look_up(keys: Option<&mut Lookups<'_>>, operation: &v1::Operation) -> Option<Lookup> {
     let request = operation.request.as_ref()?;
     let (name, version) = name_in(request)?;
     Some(match request {

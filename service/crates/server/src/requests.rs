@@ -17,9 +17,6 @@ use crate::{
 pub(crate) struct Intake {
     entropy: Entropy,
     offer: Offer,
-    /// How many bytes of stored keys its jobs may still copy. A name is short, so no limit on the
-    /// request bounds them.
-    pub(crate) room: usize,
     /// For a batch, whose requests are submitted together.
     pub(crate) places: Option<Places>,
 }
@@ -53,7 +50,6 @@ impl Intake {
         Self {
             entropy: Entropy::default(),
             offer,
-            room: usize::MAX,
             places: None,
         }
     }
@@ -140,7 +136,6 @@ impl Intake {
         key: &UsableKey,
         request: operation::Request,
     ) -> Result<Job, ApiError> {
-        self.room = (self.room.checked_sub(key.size())).ok_or(Failure::QueueFull)?;
         Ok(match request {
             operation::Request::Decapsulate(request) => key.decapsulation(request.ciphertext)?,
             _ => key.encapsulation(self.draw(key.algorithm.sizes.randomness)?)?,
@@ -165,7 +160,7 @@ impl Intake {
                     return Err(ApiError::missing("public_key", "public_key or key_name"));
                 };
                 Input::Encap {
-                    public_key,
+                    public_key: public_key.into(),
                     randomness: self.draw(algorithm.sizes.randomness)?,
                 }
             }

@@ -7,7 +7,7 @@ use std::{
 
 use futures_util::{FutureExt, future::BoxFuture, stream::FuturesUnordered};
 use kempool_access::Right;
-use kempool_keys::Lookup;
+use kempool_keys::{Keys, Lookup, Lookups};
 use kempool_pool::{Caller, Request};
 use kempool_proto::v1::{Operation, OperationResult};
 use prost::Message;
@@ -115,7 +115,13 @@ impl Results {
     }
 
     /// The next item that has its key, as far as the stream has room beside `bytes` in the pool.
-    fn next_item(&mut self, context: &mut Context<'_>, bytes: usize, now: Instant) -> Option<Item> {
+    fn next_item(
+        &mut self,
+        context: &mut Context<'_>,
+        lookups: &mut Option<Lookups<'_>>,
+        bytes: usize,
+        now: Instant,
+    ) -> Option<Item> {
         let limits = self.kem.limits;
         if bytes >= limits.stream_bytes {
             return None;
@@ -143,7 +149,7 @@ impl Results {
             match next {
                 Some(Ok(operation)) => {
                     let deadline = self.terms.deadline_from(now, limits.call_time);
-                    match self.kem.admit(&self.terms, &operation, deadline) {
+                    match Kem::admit(lookups, &self.terms, &operation, deadline) {
                         Ok((None, key_use)) => return Some((operation, None, key_use, now)),
                         Ok((Some(Lookup::Ready(key)), key_use)) => {
                             return Some((operation, Some(key), key_use, now));
@@ -171,7 +177,9 @@ impl Results {
     fn read(&mut self, context: &mut Context<'_>) {
         let (now, mut requests) = (Instant::now(), Vec::new());
         let mut bytes = self.caller.outstanding_bytes();
-        while let Some(item) = self.next_item(context, bytes, now) {
+        let keys = self.kem.keys.clone();
+        let mut lookups = keys.as_ref().map(Keys::lookups);
+        while let Some(item) = self.next_item(context, &mut lookups, bytes, now) {
             bytes += self.take(item, bytes, &mut requests);
         }
         self.peak = self.peak.max(bytes);

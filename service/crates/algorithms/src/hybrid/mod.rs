@@ -73,7 +73,6 @@ const fn row(hybrid: &'static Hybrid, hardware: &'static [Hardware]) -> Algorith
             randomness: mlkem.randomness + scalar,
         },
         software: hybrid,
-        preparer: None,
         hardware,
     };
     match hybrid.combiner {

@@ -6,10 +6,9 @@ use shake::{ExtendableOutput, Shake256};
 use zeroize::Zeroizing;
 
 use super::Group;
-use crate::{
-    BadOutput, Codec, HostPart, Input, InputError, Job, Kem, KeyForm, Output, Secret, find,
-};
+use crate::{BadOutput, Codec, Input, InputError, Job, Kem, KeyForm, Output, Secret, find};
 
+const PREPARED: &str = "the job has been prepared";
 const X_WING_LABEL: &[u8] = br"\.//^\";
 
 pub(super) struct Hybrid {
@@ -77,11 +76,11 @@ impl Hybrid {
                 public_key,
                 randomness,
             } => {
-                let (public_key, peer) = group.split_share(public_key);
+                let (half, peer) = group.split_share(public_key);
                 curve.check_share(peer).map_err(InputError::PublicKey)?;
                 let (m, random) = randomness.expose().split_at(group.mlkem_sizes.randomness);
                 let mlkem = Input::Encap {
-                    public_key: public_key.to_vec(),
+                    public_key: public_key.form(|| public_key.part(half)).clone(),
                     randomness: m.into(),
                 };
                 (mlkem, random.into(), Some(peer))
@@ -90,15 +89,18 @@ impl Hybrid {
                 private_key,
                 ciphertext,
             } => {
-                let (private_key, scalar) = self.private_halves(private_key.expose());
+                let (private_key, scalar) = private_key.form(|| {
+                    let (mlkem, scalar) = self.private_halves(private_key.expose());
+                    (private_key.part(mlkem), scalar)
+                });
                 (curve.check_scalar(scalar.expose())).map_err(InputError::PrivateKey)?;
                 let (ciphertext, peer) = group.split_share(ciphertext);
                 curve.check_share(peer).map_err(InputError::Ciphertext)?;
                 let mlkem = Input::Decap {
-                    private_key,
+                    private_key: private_key.clone(),
                     ciphertext: ciphertext.to_vec(),
                 };
-                (mlkem, scalar, Some(peer))
+                (mlkem, scalar.expose().into(), Some(peer))
             }
         };
         Ok(Parts {
@@ -122,6 +124,14 @@ impl Hybrid {
             share: key.share().to_vec(),
             agreed: parts.peer.map(agree),
         })
+    }
+
+    /// The curve's half of a job for a board, which is computed once.
+    fn halfway<'a>(&self, job: &'a Job) -> Result<&'a Halfway, InputError> {
+        Ok(job
+            .host_part
+            .get(|| self.curve_half(job.input()))
+            .as_ref()?)
     }
 
     /// Joins the curve's half to ML-KEM's answer.
@@ -200,22 +210,20 @@ impl Kem for Hybrid {
 }
 
 impl Codec for Hybrid {
-    fn host_part(&self) -> Option<&dyn HostPart> {
-        Some(self)
+    fn needs_preparing(&self) -> bool {
+        true
+    }
+
+    fn prepare(&self, job: &Job) -> Result<(), InputError> {
+        self.halfway(job).map(drop)
     }
 
     fn encode<'a>(&self, job: &'a Job, _: u8) -> JobSpec<'a> {
-        job.host_part::<Halfway>().mlkem.encode()
+        self.halfway(job).expect(PREPARED).mlkem.encode()
     }
 
     fn decode(&self, job: &Job, output: &[u8]) -> Result<Output, BadOutput> {
-        let half = job.host_part::<Halfway>();
+        let half = self.halfway(job).expect(PREPARED);
         Ok(self.finish(job.input(), half, half.mlkem.decode(output)?))
-    }
-}
-
-impl HostPart for Hybrid {
-    fn compute(&self, input: &Input) -> Result<crate::Computed, InputError> {
-        Ok(Box::new(self.curve_half(input)?))
     }
 }

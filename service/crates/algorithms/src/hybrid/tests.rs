@@ -98,7 +98,7 @@ fn any_random_bytes_encapsulate() {
         assert_eq!(derived, Ok(Some(public_key.clone())));
         for byte in [0, 0xFF] {
             let input = Input::Encap {
-                public_key: public_key.clone(),
+                public_key: public_key.clone().into(),
                 randomness: vec![byte; row.sizes.randomness].into(),
             };
             let Ok(Output::Encap {

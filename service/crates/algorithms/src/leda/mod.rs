@@ -56,7 +56,6 @@ pub(crate) const fn row(index: usize) -> Algorithm {
             randomness: set.seed_bytes(),
         },
         software: set,
-        preparer: None,
         hardware: &HARDWARE[index],
     }
 }

@@ -91,6 +91,10 @@ impl Codec for KeygenCodec {
         }
     }
 
+    fn checks_output(&self) -> bool {
+        true
+    }
+
     fn is_long(&self) -> bool {
         true
     }
@@ -164,7 +168,7 @@ impl KeygenCodec {
 
         let public_key = rows_from_strips(set, strips, width as usize);
         require(
-            public_key_matches(set, &goppa, &images, &public_key),
+            public_key_matches(set, &goppa, &images, &public_key, delta),
             "the public key does not belong to the private key",
         )?;
 

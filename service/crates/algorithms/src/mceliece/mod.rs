@@ -45,7 +45,7 @@ const fn hardware(size: usize, kem_variant: u8, keygen_variant: u8) -> [Hardware
             build,
             operations: &[Operation::Encap, Operation::Decap],
             caches_public_keys: true,
-            codec: &codec::McElieceCodec,
+            codec: &codec::CODECS[size],
         },
         Hardware {
             family: mceliece_keygen::NAME,
@@ -79,7 +79,6 @@ pub(crate) const fn row(index: usize) -> Algorithm {
             randomness: COIN_BYTES,
         },
         software: set,
-        preparer: Some(set),
         hardware: &HARDWARE[index / 2],
     }
 }

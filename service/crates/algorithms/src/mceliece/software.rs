@@ -3,6 +3,7 @@
 use kempool_mceliece::{Library, SEED_BYTES, Set, Stream};
 use subtle::ConstantTimeEq;
 
+use super::codec::core_key;
 use crate::{Input, InputError, Kem, Operation, Output, Secret};
 
 /// Before round 4, a ciphertext ended with a hash of its error vector.
@@ -48,19 +49,27 @@ impl Kem for Set {
     fn check_keys(&self, input: &Input) -> Result<(), InputError> {
         match input {
             Input::Keygen { .. } => Ok(()),
-            Input::Encap { public_key, .. } => match badly_padded(public_key, self.columns()) {
-                None => Ok(()),
-                Some((row, bits)) => Err(InputError::PublicKey(format!(
-                    "non-zero padding bits: the top {bits} bits of each row's last byte must be \
+            Input::Encap { public_key, .. } => {
+                match public_key.form(|| badly_padded(public_key, self.columns())) {
+                    None => Ok(()),
+                    Some((row, bits)) => Err(InputError::PublicKey(format!(
+                        "non-zero padding bits: the top {bits} bits of each row's last byte must be \
                      zero, and row {row}'s are not"
-                ))),
-            },
-            Input::Decap { ciphertext, .. } => match badly_padded(ciphertext, self.rows()) {
-                None => Ok(()),
-                Some((_, bits)) => Err(InputError::Ciphertext(format!(
-                    "non-zero padding bits: the top {bits} bits of the last byte must be zero"
-                ))),
-            },
+                    ))),
+                }
+            }
+            Input::Decap {
+                private_key,
+                ciphertext,
+            } => {
+                core_key(self, private_key)?;
+                match badly_padded(ciphertext, self.rows()) {
+                    None => Ok(()),
+                    Some((_, bits)) => Err(InputError::Ciphertext(format!(
+                        "non-zero padding bits: the top {bits} bits of the last byte must be zero"
+                    ))),
+                }
+            }
         }
     }
 
@@ -72,6 +81,10 @@ impl Kem for Set {
         let (again, polynomial) = (Secret::from(again), self.polynomial());
         let genuine = again.expose()[polynomial.clone()].ct_eq(&private_key[polynomial]);
         Ok(bool::from(genuine).then_some(public_key))
+    }
+
+    fn prepares_private_keys(&self) -> bool {
+        true
     }
 
     fn library(&self) -> &'static str {

@@ -3,8 +3,9 @@ use sha2::{Digest, Sha256};
 
 use super::{
     field::{Field, Vector},
-    goppa::Goppa,
+    goppa::{Goppa, support},
     keygen::field_bytes,
+    verify::public_key_matches,
 };
 use crate::*;
 
@@ -104,7 +105,8 @@ fn a_reducible_polynomial_is_refused_and_unused_bits_are_ignored() {
     key[set.polynomial().start + 1] ^= 0x80;
     let same = decap(name, &key, ciphertext).unwrap();
     assert_eq!(same.run(), job.run());
-    assert_eq!(same.prepared_key(), job.prepared_key());
+    let packed = |job: &Job| kempool_abi::pack(&[job.encode()], 0, 1).0;
+    assert_eq!(packed(&same), packed(&job));
 
     key[set.polynomial()][..2].fill(0);
     let damaged = decap(name, &key, ciphertext).unwrap();
@@ -118,7 +120,7 @@ fn a_digest_is_only_taken_over_from_an_equal_key() {
     let algorithm = find("mceliece348864").unwrap();
     let jobs = [0, 0, 1].map(|byte| {
         let input = Input::Encap {
-            public_key: vec![byte; algorithm.sizes.public_key],
+            public_key: vec![byte; algorithm.sizes.public_key].into(),
             randomness: vec![0; 32].into(),
         };
         Job::new(algorithm, input).unwrap()
@@ -127,6 +129,11 @@ fn a_digest_is_only_taken_over_from_an_equal_key() {
         job.prepare(Some(&jobs[0])).unwrap();
         let digest = Sha256::digest(vec![byte; algorithm.sizes.public_key]);
         assert_eq!(job.cached_key(), Some(&digest.into()));
+        let crc = job.key_to_cache().unwrap().crc32().clone().finalize();
+        assert_eq!(
+            crc,
+            crc32fast::hash(&vec![byte; algorithm.sizes.public_key])
+        );
     }
 }
 
@@ -182,6 +189,68 @@ fn a_wrong_bit_anywhere_is_refused_or_harmless() {
         }
         assert!(refusals >= 10);
         start += bits / 8;
+    }
+}
+
+/// Some of the bit vectors, as a bit for each, that add up to zero.
+fn dependency(vectors: Vec<Vec<u16>>) -> Vec<u16> {
+    let (count, len) = (vectors.len(), vectors[0].len());
+    let mut basis: Vec<(usize, u16, Vec<u16>)> = Vec::new();
+    for (index, mut vector) in vectors.into_iter().enumerate() {
+        vector.extend((0..count).map(|at| u16::from(at == index)));
+        for (at, bit, other) in &basis {
+            if vector[*at] & bit != 0 {
+                vector.iter_mut().zip(other).for_each(|(a, b)| *a ^= b);
+            }
+        }
+        match vector[..len].iter().position(|&it| it != 0) {
+            Some(at) => basis.push((at, 1 << vector[at].ilog2(), vector)),
+            None => return vector.split_off(len),
+        }
+    }
+    panic!("the vectors are independent")
+}
+
+/// What an upset in one row of the matrix leaves after elimination. A check of the first row, or of
+/// any others, would pass it.
+#[test]
+fn a_column_that_fits_every_row_but_one_is_refused() {
+    for set in [&SETS[1], &SETS[7]] {
+        let Ok(Output::Keygen {
+            public_key,
+            private_key,
+        }) = keygen(set).run()
+        else {
+            unreachable!()
+        };
+        let (field, key) = (Field::new(set.m), private_key.expose());
+        let g = Goppa::parse(field, &key[set.polynomial()]);
+        let support = support(field, &key[set.control_bits()]);
+        let images: Vec<_> = support.iter().map(|&it| field.reverse(it)).collect();
+        let matches =
+            |public_key: &[u8]| public_key_matches(set, &g, &images, public_key, &key[..32]);
+        assert!(matches(&public_key));
+
+        let left = &support[..set.rows()];
+        let mut rows = vec![field.invert(&g.evaluate(left))];
+        (1..set.t).for_each(|j| rows.push(field.multiply(&rows[j - 1], left)));
+        for (upset, column) in [
+            (1, 0),
+            (4, 77),
+            (set.t / 2, 1000),
+            (set.t - 1, set.columns() - 1),
+        ] {
+            let others = |at: usize| {
+                let others = rows.iter().enumerate().filter(|(j, _)| *j != upset);
+                others.map(|(_, row)| row[at]).collect()
+            };
+            let damage = dependency((0..set.rows()).map(others).collect());
+            let mut damaged = public_key.clone();
+            for (row, bit) in damaged.chunks_mut(set.columns().div_ceil(8)).zip(damage) {
+                row[column / 8] ^= (bit as u8) << (column % 8);
+            }
+            assert!(!matches(&damaged), "row {upset} of {}", set.name);
+        }
     }
 }
 

@@ -1,7 +1,8 @@
-//! Checks of a board's key pair that cost a small part of making it, and take constant time.
+//! Checks of a board's key pair that cost a small part of making it. No branch or address depends
+//! on a secret.
 
 use kempool_mceliece::{Ordering, SEED_BYTES, Set};
-use shake::{ExtendableOutput, Shake256, Update};
+use shake::{ExtendableOutput, Shake256, Update, XofReader};
 use zeroize::Zeroizing;
 
 use super::{
@@ -12,6 +13,10 @@ use super::{
 
 /// What key generation hashes before a seed.
 const DOMAIN: u8 = 64;
+/// What the check of a public key hashes before delta.
+const CHECK_DOMAIN: &[u8] = b"kempool: the check of a public key";
+/// How many sums of rows are checked: as many elements as fit in a `u64`.
+const CHECKS: usize = 4;
 
 /// The bytes that one attempt at a key pair starts from.
 pub(super) struct Attempt {
@@ -68,33 +73,75 @@ impl Attempt {
 
 /// Whether the public key T is that of the code with this g and this ordering.
 ///
-/// The parity-check matrix is (A | A T). We check the m rows of it that hold 1 / g(α): no such
-/// element is zero, so one wrong bit in a column always shows, and any other damage to a column
-/// shows but for a chance of 2^-m.
-pub(super) fn public_key_matches(set: &Set, g: &Goppa, images: &[u16], key: &[u8]) -> bool {
-    let field = Field::new(set.m);
-    let support = images[..set.n].iter().map(|&image| field.reverse(image));
-    let elements = field.invert(&g.evaluate(&Vector::new(support.collect())));
-    let (left, right) = elements.split_at(set.rows());
+/// The parity-check matrix is (A | A T), and its row j holds α^j / g(α). No fixed rows would do
+/// for a check: after an upset in one row, elimination gives a T that still fits all the others.
+/// So we check sums of all rows, with weights that come from `delta`. Each misses any given damage
+/// with a chance of at most 2 / 2^m, and all four do with one of at most 2^-44.
+pub(super) fn public_key_matches(
+    set: &Set,
+    g: &Goppa,
+    images: &[u16],
+    key: &[u8],
+    delta: &[u8],
+) -> bool {
+    let sums = row_sums(set, g, images, delta);
+    let (left, right) = sums.split_at(set.rows());
+    let row_bytes = set.columns().div_ceil(8);
 
-    // Each bit of the right elements has a row of its own, and A T must cancel it.
-    let words = set.columns().div_ceil(64);
-    let mut sums = Zeroizing::new(vec![0_u64; set.m * words]);
-    for (bit, sum) in sums.chunks_exact_mut(words).enumerate() {
-        for (word, elements) in sum.iter_mut().zip(right.chunks(64)) {
-            let bits = elements.iter().map(|each| u64::from(each >> bit & 1));
-            *word = bits.rfold(0, |word, bit| word << 1 | bit);
+    // Eight bytes of each row at a time. A bucket adds up the left elements of the rows in which a
+    // byte of T, which is public, has one value.
+    let (mut buckets, mut faults) = (Zeroizing::new(vec![[0_u64; 256]; 8]), 0);
+    for (at, right) in (0..).step_by(8).zip(right.chunks(64)) {
+        buckets.fill([0; 256]);
+        for (row, element) in key.chunks_exact(row_bytes).zip(left) {
+            for (buckets, &byte) in buckets.iter_mut().zip(&row[at..]) {
+                buckets[usize::from(byte)] ^= element;
+            }
         }
-    }
-    let mut row = vec![[0; 8]; words];
-    for (bytes, &element) in key.chunks_exact(set.columns().div_ceil(8)).zip(left) {
-        row.as_flattened_mut()[..bytes.len()].copy_from_slice(bytes);
-        for (bit, sum) in sums.chunks_exact_mut(words).enumerate() {
-            let mask = i64::from(field.mask(element, bit) as i16) as u64;
-            for (sum, &word) in sum.iter_mut().zip(&row) {
-                *sum ^= u64::from_le_bytes(word) & mask;
+        for (buckets, right) in buckets.iter_mut().zip(right.chunks(8)) {
+            for bit in (0..8).rev() {
+                let (clear, set) = buckets[..2 << bit].split_at_mut(1 << bit);
+                let column = set.iter().fold(0, |sum, bucket| sum ^ bucket);
+                faults |= column ^ right.get(bit).unwrap_or(&0);
+                (clear.iter_mut().zip(set)).for_each(|(clear, set)| *clear ^= *set);
             }
         }
     }
-    sums.iter().fold(0, |any, sum| any | sum) == 0 && badly_padded(key, set.columns()).is_none()
+    faults == 0 && badly_padded(key, set.columns()).is_none()
+}
+
+/// For each column, [`CHECKS`] values p(α) / g(α) side by side.
+///
+/// Each p is u(x) v(x^s), where u has s coefficients and v has t / s. That gives every row a weight
+/// of its own, for about 2√t steps of Horner's rule.
+fn row_sums(set: &Set, g: &Goppa, images: &[u16], delta: &[u8]) -> Zeroizing<Vec<u64>> {
+    let field = Field::new(set.m);
+    let support = images[..set.n].iter().map(|&image| field.reverse(image));
+    let support = Vector::new(support.collect());
+    let first_row = field.invert(&g.evaluate(&support));
+    let s = (1..=set.t.isqrt())
+        .rfind(|s| set.t.is_multiple_of(*s))
+        .unwrap_or(1);
+    let powers = (1..s).fold(support.clone(), |power, _| field.multiply(&power, &support));
+
+    let mut random = Shake256::default()
+        .chain(CHECK_DOMAIN)
+        .chain(delta)
+        .finalize_xof();
+    let mut random_monic = |coefficients: usize, points: &[u16]| {
+        let mut bytes = Zeroizing::new(vec![0; 2 * (coefficients - 1)]);
+        random.read(&mut bytes);
+        Goppa::parse(field, &bytes).evaluate(points)
+    };
+    let mut sums = Zeroizing::new(vec![0; set.n]);
+    for _ in 0..CHECKS {
+        let p = field.multiply(
+            &random_monic(s, &support),
+            &random_monic(set.t / s, &powers),
+        );
+        for (sum, &element) in sums.iter_mut().zip(field.multiply(&p, &first_row).iter()) {
+            *sum = *sum << u16::BITS | u64::from(element);
+        }
+    }
+    sums
 }

@@ -8,7 +8,7 @@ use sha3::{Digest, Sha3_256};
 use zeroize::Zeroize;
 
 use super::{SEED_BYTES, SYMBOL_BYTES, embedded_public_key};
-use crate::{Input, InputError, Kem, KeyForm, Output, ParsedKey, Secret};
+use crate::{Input, InputError, Kem, KeyForm, Output, Secret};
 
 const Q: u16 = 3329;
 
@@ -33,10 +33,7 @@ macro_rules! parameter_set {
                     .map_err(|_| explain(check_public_key(bytes), InputError::PublicKey))
             }
 
-            fn encapsulate(key: &EncapsulationKey<ml_kem::$name>, input: &Input) -> Output {
-                let Input::Encap { randomness, .. } = input else {
-                    unreachable!("a public key comes only with an encapsulation");
-                };
+            fn encapsulate(key: &EncapsulationKey<ml_kem::$name>, randomness: &Secret) -> Output {
                 let (ciphertext, mut secret) =
                     key.encapsulate_deterministic(sized(randomness.expose()));
                 Output::Encap {
@@ -45,10 +42,7 @@ macro_rules! parameter_set {
                 }
             }
 
-            fn decapsulate(key: &DecapsulationKey<ml_kem::$name>, input: &Input) -> Output {
-                let Input::Decap { ciphertext, .. } = input else {
-                    unreachable!("a private key comes only with a decapsulation");
-                };
+            fn decapsulate(key: &DecapsulationKey<ml_kem::$name>, ciphertext: &[u8]) -> Output {
                 Output::Decap {
                     shared_secret: take(&mut key.decapsulate(sized(ciphertext))),
                 }
@@ -68,27 +62,27 @@ macro_rules! parameter_set {
                             },
                         }
                     }
-                    Input::Encap { public_key, .. } => {
-                        Self::encapsulate(&Self::encapsulation_key(public_key)?, input)
+                    Input::Encap {
+                        public_key: key,
+                        randomness,
+                    } => {
+                        let parse = || Self::encapsulation_key(key);
+                        match key.is_stored() {
+                            true => Self::encapsulate(key.form(parse).as_ref()?, randomness),
+                            false => Self::encapsulate(&parse()?, randomness),
+                        }
                     }
-                    Input::Decap { private_key, .. } => {
-                        Self::decapsulate(&Self::private_key(private_key.expose())?, input)
+                    Input::Decap {
+                        private_key: key,
+                        ciphertext,
+                    } => {
+                        let parse = || Self::private_key(key.expose());
+                        match key.is_stored() {
+                            true => Self::decapsulate(key.form(parse).as_ref()?, ciphertext),
+                            false => Self::decapsulate(&parse()?, ciphertext),
+                        }
                     }
                 })
-            }
-
-            fn parse_key(&self, input: &Input) -> Option<ParsedKey> {
-                match input {
-                    Input::Keygen { .. } => None,
-                    Input::Encap { public_key, .. } => {
-                        let key = Self::encapsulation_key(public_key).ok()?;
-                        Some(Box::new(move |input| Self::encapsulate(&key, input)))
-                    }
-                    Input::Decap { private_key, .. } => {
-                        let key = Self::private_key(private_key.expose()).ok()?;
-                        Some(Box::new(move |input| Self::decapsulate(&key, input)))
-                    }
-                }
             }
 
             fn check_keys(&self, input: &Input) -> Result<(), InputError> {

@@ -24,6 +24,5 @@ pub(crate) const ROW: Algorithm = Algorithm {
         randomness: SYMBOL_BYTES,
     },
     software: &software::NewHope,
-    preparer: None,
     hardware: &codec::HARDWARE,
 };

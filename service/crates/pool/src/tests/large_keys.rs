@@ -1,5 +1,3 @@
-use std::sync::Arc;
-
 use super::*;
 use crate::keys::KeyCache;
 
@@ -87,18 +85,20 @@ async fn the_cache_is_bounded_and_a_greedy_owner_only_hurts_itself() {
     (limits.prepared_keys, limits.prepared_keys_per_caller) = (5, 3);
     let mut cache = KeyCache::new(limits);
     let [modest, greedy, late] = [(); 3].map(|()| Owner::unique());
-    let kept = cache.find(modest, [0; 32]);
-    let first = Arc::downgrade(&cache.find(greedy, [0; 32]));
+    let [old, new] = [0, 1].map(|byte| kempool_algorithms::PrivateKey::from(vec![byte]));
+    cache.find(modest, [0; 32], &old);
+    cache.find(greedy, [0; 32], &old);
     for byte in 1..50 {
         sleep(ms(1)).await;
-        cache.find(greedy, [byte; 32]);
+        cache.find(greedy, [byte; 32], &old);
     }
-    assert_eq!((cache.len(), first.strong_count()), (4, 0));
+    assert_eq!(cache.len(), 4);
+    assert_eq!(cache.find(greedy, [0; 32], &new).expose(), [1]);
     for byte in 0..2 {
-        cache.find(late, [byte; 32]);
+        cache.find(late, [byte; 32], &old);
     }
     assert_eq!(cache.len(), 5);
-    assert!(Arc::ptr_eq(&kept, &cache.find(modest, [0; 32])));
+    assert_eq!(cache.find(modest, [0; 32], &new).expose(), [0]);
 }
 
 /// With one worker for both, every round trip would wait for a key generation to end.

@@ -105,7 +105,7 @@ fn large(operation: Operation, count: usize, key: usize) -> Vec<Job> {
 
 fn bad_encap() -> Job {
     let input = Input::Encap {
-        public_key: vec![0xFF; 800],
+        public_key: vec![0xFF; 800].into(),
         randomness: vec![0; 32].into(),
     };
     Job::new(&ALGORITHMS[0], input).unwrap()
