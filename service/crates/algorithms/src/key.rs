@@ -139,8 +139,9 @@ impl PublicKey {
     pub(crate) fn learn_from(&self, other: &Self) {
         let ours = self.shared();
         if ours.digest.get().is_none() && **self == **other {
-            ours.digest.get_or_init(|| *other.digest());
-            ours.crc.get_or_init(|| other.crc32().clone());
+            // Not inside `get_or_init`: the two may be handles to one key.
+            ours.digest.set(*other.digest()).ok();
+            ours.crc.set(other.crc32().clone()).ok();
         }
     }
 
