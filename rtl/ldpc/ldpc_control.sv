@@ -20,6 +20,7 @@ module ldpc_control
     output logic [ 7:0] status_o,
 
     output configuration_t configuration_o,  // from the cycle before `load_o` until the next job
+    output logic           intact_o,         // it has kept its parity
     output logic           load_o,
     input  logic           loaded_i,
     input  logic           bad_text_i,
@@ -42,17 +43,19 @@ module ldpc_control
 
   configuration_t configurations[Configurations];
   wipe_addr_t reaches[Configurations];
+  logic parities[Configurations];
 
   for (genvar i = 0; i < Configurations; i++) begin : gen_table
     localparam configuration_t Configuration = configuration(4'(i));
     localparam wipe_addr_t Reach = last_used(4'(i));
     assign configurations[i] = Configuration;
     assign reaches[i] = Reach;
+    assign parities[i] = ^Configuration;
   end
 
   // A job is recognised in one cycle, looked up in the next, and measured in the third.
   logic [3:0] index_q;
-  logic known, known_q, looking_q, checking_q, fits, wiped_q;
+  logic known, known_q, looking_q, checking_q, fits, wiped_q, parity_q;
   wipe_addr_t reach_q;
   status_e status_q;
 
@@ -61,13 +64,16 @@ module ldpc_control
   assign fits = job_in_words_i == 24'(configuration_o.in_words) &&
       job_out_words_i == 24'(configuration_o.hashing.secret_words);
   assign status_o = status_q;
+  assign intact_o = ^configuration_o == parity_q;
 
   always_ff @(posedge clk_i) begin
     if (!rst_ni) begin
       configuration_o <= '0;
+      parity_q <= 1'b0;
       reach_q <= '1;
     end else if (looking_q) begin
       configuration_o <= configurations[index_q];
+      parity_q <= parities[index_q];
       reach_q <= reaches[index_q];
     end
 

@@ -6,7 +6,8 @@
 //                                     +--> output
 //
 // Whether the decoding succeeded, and whether the error is the one that its seed gives, reach
-// nothing but the choice between two secrets. docs/ldpc-core.md describes the design.
+// nothing but the choice between two secrets. Each is found in two ways, and a ciphertext is
+// accepted only if both say so. docs/ldpc-core.md describes the design.
 module ldpc_core
   import ldpc_abi_pkg::*;
   import ldpc_leda_pkg::*;
@@ -53,7 +54,8 @@ module ldpc_core
   logic wipe, parts_rst_n, load, loaded, bad_text, bad_key, decode, decoding, found, decoded, ok;
   logic hash_valid, hash_ready, hashed, tag_valid, text_valid, key_valid;
   logic read, error_valid, error_ready, stream_valid, stream_ready, stream_last;
-  logic drawing, drawn, same, accept_q, out_last;
+  logic drawing, drawn, same, out_last;
+  logic intact, clean, confirmed, accept_q, reject_q;
   stage_e stage_q;
 
   assign parts_rst_n = rst_ni && !wipe;
@@ -61,6 +63,7 @@ module ldpc_core
 
   always_ff @(posedge clk_i) begin
     accept_q <= ok && same;
+    reject_q <= !(clean && confirmed && intact);
     if (!parts_rst_n) stage_q <= StageLoad;
     else if (drawn) stage_q <= StageHash;
     else if (drawing) stage_q <= StageSample;
@@ -83,6 +86,7 @@ module ldpc_core
       .done_o,
       .status_o,
       .configuration_o(chosen),
+      .intact_o       (intact),
       .load_o         (load),
       .loaded_i       (loaded),
       .bad_text_i     (bad_text),
@@ -137,6 +141,7 @@ module ldpc_core
       .found_o      (found),
       .done_o       (decoded),
       .ok_o         (ok),
+      .clean_o      (clean),
       .read_i       (read),
       .error_valid_o(error_valid),
       .error_ready_i(error_ready),
@@ -163,7 +168,7 @@ module ldpc_core
       .stream_last_o (stream_last),
       .drawing_o     (drawing),
       .checkable_i   (drawn && decoded),
-      .accept_i      (accept_q),
+      .accept_i      (accept_q && !reject_q),
       .out_valid_o,
       .out_ready_i,
       .out_data_o,
@@ -175,6 +180,7 @@ module ldpc_core
       .wipe_i        (wipe),
       .wipe_addr_i   (wipe_addr),
       .draw_i        (chosen.draw),
+      .error_words_i (chosen.hashing.error_words),
       .stream_valid_i(stream_valid),
       .stream_ready_o(stream_ready),
       .stream_data_i (stream_data),
@@ -182,7 +188,8 @@ module ldpc_core
       .drawn_o       (drawn),
       .error_valid_i (error_valid && error_ready && drawn),
       .error_data_i  (error_data),
-      .same_o        (same)
+      .same_o        (same),
+      .confirmed_o   (confirmed)
   );
 
 endmodule

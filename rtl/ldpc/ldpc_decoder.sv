@@ -45,6 +45,7 @@ module ldpc_decoder
     output logic found_o,     // the error is complete; stays high
     output logic done_o,      // so is the syndrome; stays high
     output logic ok_o,        // with it: the syndrome is zero
+    output logic clean_o,     // the same, from registers of its own
 
     input  logic        read_i,         // once found, streams the error, as often as is wanted
     output logic        error_valid_o,
@@ -224,11 +225,13 @@ module ldpc_decoder
   ) u_threshold (
       .clk_i,
       .wipe_i,
+      .p_i        (code_i.p),
       .ladder_i   (code_i.ladder),
       .valid_i    (syndrome_valid && write_step.closes),
       .first_i    (syndrome_first),
       .data_i     (syndrome_data),
       .zero_o     (ok_o),
+      .clean_o,
       .threshold_o(threshold)
   );
 

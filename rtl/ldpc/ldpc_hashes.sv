@@ -64,7 +64,7 @@ module ldpc_hashes
   logic [8:0] digest_words;
   logic [1:0] digest_of;
   logic due, word_valid, word_last, sponge_ready, word_ready;
-  logic digest_valid, digest_ready, digest_last;
+  logic digest_valid, digest_ready, digest_last, kept_q;
 
   // Into the sponge
 
@@ -170,18 +170,21 @@ module ldpc_hashes
     else out_data_o = accept_i ? digest : rejection_q[3'(hashing_i.secret_words-1'b1)];
   end
 
-  // The tag and the rejection secret wait in shift registers, tapped at their lengths.
+  // The tag and the rejection secret wait in shift registers, tapped at their lengths. Only the
+  // first digest may enter the second, or a wrong tap or message would give out a real one.
   always_ff @(posedge clk_i) begin
     if (!rst_ni) begin
       for (int i = 0; i < MaxSeedWords; i++) tag_q[i] <= '0;
       for (int i = 0; i < MaxSecretWords; i++) rejection_q[i] <= '0;
+      kept_q <= 1'b0;
     end else begin
       if (tag_valid_i || digest_valid && digest_ready && digest_of == Mask) begin
         tag_q[0] <= in_data_i;
         for (int i = 1; i < MaxSeedWords; i++) tag_q[i] <= tag_q[i-1];
       end
-      if (digest_valid && digest_ready && digest_of inside {Rejection, Secret}) begin
-        rejection_q[0] <= digest;
+      if (digest_valid && digest_ready && digest_last) kept_q <= 1'b1;
+      if (digest_valid && digest_ready && digest_of == (kept_q ? Secret : Rejection)) begin
+        rejection_q[0] <= kept_q ? '0 : digest;
         for (int i = 1; i < MaxSecretWords; i++) rejection_q[i] <= rejection_q[i-1];
       end
     end

@@ -3,6 +3,9 @@
 // The stream has a fixed length and is read at a byte a cycle. Every candidate goes the same way
 // through a bitmap of the positions so far. One that is out of range, or comes after the t-th
 // position, is not written; one that is there already is not counted.
+//
+// The positions are counted twice. Beside the flag for a word that differs, the words that agree
+// are counted, so that no one register can pass an error or cut the comparison short.
 module ldpc_redraw
   import ldpc_leda_pkg::*;
   import ldpc_pkg::*;
@@ -13,7 +16,8 @@ module ldpc_redraw
     input logic       wipe_i,
     input wipe_addr_t wipe_addr_i,
 
-    input draw_t draw_i,
+    input draw_t  draw_i,
+    input words_t error_words_i,
 
     input  logic        stream_valid_i,
     output logic        stream_ready_o,
@@ -24,7 +28,8 @@ module ldpc_redraw
     // Then the decoded error, in the order of its encoding.
     input  logic        error_valid_i,
     input  logic [63:0] error_data_i,
-    output logic        same_o          // two cycles after its last word
+    output logic        same_o,         // two cycles after its last word
+    output logic        confirmed_o     // the same a cycle later, from registers of its own
 );
 
   localparam int unsigned Folds = 3;  // n0 - 1 at most
@@ -86,16 +91,17 @@ module ldpc_redraw
   // Mark it. Candidates are two cycles apart, so each finds the bitmap and the count up to date.
 
   candidate_t found;
-  words_t read_addr_q, write_addr_q;
+  words_t read_addr_q, write_addr_q, agreed_q;
   logic [5:0] bit_q, marked_bit_q;
   logic [63:0] stored, error_q;
-  logic [8:0] count_q;
-  logic reading_q, marking_q, wiping_q, wanted, new_q, comparing_q, differs_q;
+  logic [8:0] count_q, marked_q;
+  logic reading_q, marking_q, wiping_q, wanted, new_q, comparing_q, differs_q, agrees_q;
   logic [1:0] ending_q;
 
-  assign found  = candidates_q[Folds];
+  assign found = candidates_q[Folds];
   assign wanted = marking_q && count_q != draw_i.t;
   assign same_o = !differs_q && count_q == draw_i.t;
+  assign confirmed_o = agreed_q == error_words_i && marked_q == draw_i.t;
 
   sdp_ram #(
       .Width(64),
@@ -115,7 +121,7 @@ module ldpc_redraw
     write_addr_q <= wipe_i ? wipe_addr_i : read_addr_q;
     if (wipe_i) begin
       {read_addr_q, bit_q, marked_bit_q, reading_q, marking_q, new_q, count_q} <= '0;
-      {ending_q, drawn_o, error_q, comparing_q, differs_q} <= '0;
+      {ending_q, drawn_o, error_q, comparing_q, differs_q, marked_q, agrees_q, agreed_q} <= '0;
     end else begin
       if (found.valid) read_addr_q <= found.top - words_t'(found.exponent >> 6);
       else if (ending_q[1]) read_addr_q <= '0;
@@ -127,6 +133,7 @@ module ldpc_redraw
       marking_q <= reading_q;
       new_q <= wanted && !stored[marked_bit_q];
       count_q <= count_q + 9'(new_q);
+      marked_q <= marked_q + 9'(wanted && !stored[marked_bit_q]);
 
       ending_q <= {ending_q[0], found.last};
       if (ending_q[1]) drawn_o <= 1'b1;
@@ -134,6 +141,8 @@ module ldpc_redraw
       comparing_q <= error_valid_i;
       if (error_valid_i) error_q <= error_data_i;
       if (comparing_q && stored != error_q) differs_q <= 1'b1;
+      agreed_q <= agreed_q + words_t'(agrees_q);
+      agrees_q <= comparing_q && stored == error_q;
     end
   end
 

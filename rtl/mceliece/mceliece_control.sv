@@ -30,6 +30,7 @@ module mceliece_control
     output logic [LaneBits-1:0] last_request_o,
     input  logic                finished_i,
     input  logic                refuse_i,        // the key or the ciphertext has a padding bit set
+    input  logic                fault_i,         // with finished_i
 
     output logic       wipe_o,      // for 512 cycles, after reset and after each job
     output logic [8:0] wipe_addr_o
@@ -88,6 +89,8 @@ module mceliece_control
       start_o <= checking_q && verdict == StatusOk;
       done_o  <= (checking_q && verdict != StatusOk) || finished_i;
       if (refuse_i) status_q <= decap_o ? StatusInvalidCiphertext : StatusInvalidPublicKey;
+      // The shell reports a job that ends without a status as a fault of the core.
+      if (finished_i && fault_i) status_q <= StatusPending;
     end
   end
 

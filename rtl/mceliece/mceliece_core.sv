@@ -66,14 +66,14 @@ module mceliece_core
   logic [index_bits(Requests)-1:0] last_request;
   logic [8:0] wipe_addr;
   logic [63:0] digest_data;
-  logic start, is_decap, wipe, parts_rst_n;
+  logic start, is_decap, fault, wipe, parts_rst_n;
   logic hash_ready, hash_reset, digest_valid, digest_last;
 
   assign side = is_decap ? decap : encap;
   assign parts_rst_n = rst_ni && !done_o;
   assign in_ready_o = side.in_ready;
   assign out_valid_o = side.out_valid;
-  assign out_data_o = side.refuse ? '0 : side.out_data;
+  assign out_data_o = side.refuse || fault ? '0 : side.out_data;
   assign stage_o = side.stage;
 
   mceliece_control #(
@@ -98,6 +98,7 @@ module mceliece_core
       .last_request_o(last_request),
       .finished_i    (out_valid_o && out_ready_i && side.out_last),
       .refuse_i      (side.refuse),
+      .fault_i       (fault),
       .wipe_o        (wipe),
       .wipe_addr_o   (wipe_addr)
   );
@@ -175,6 +176,7 @@ module mceliece_core
       .start_i     (start && is_decap),
       .stage_o     (decap.stage),
       .refuse_o    (decap.refuse),
+      .fault_o     (fault),
       .in_valid_i  (in_valid_i && is_decap),
       .in_ready_o  (decap.in_ready),
       .in_data_i,

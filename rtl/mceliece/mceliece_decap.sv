@@ -22,6 +22,7 @@ module mceliece_decap
     input  logic   start_i,
     output stage_e stage_o,
     output logic   refuse_o,  // the ciphertext has a padding bit set; the job still runs
+    output logic   fault_o,   // with the digest: it must not leave
 
     input  logic        in_valid_i,
     output logic        in_ready_o,
@@ -87,7 +88,7 @@ module mceliece_decap
       .text_data_o    (text)
   );
 
-  logic locator_valid, root_valid, root, checked, mismatch;
+  logic locator_valid, root_valid, root, checked, mismatch, confirmed;
   logic [M-1:0] locator;
   stage_e decoder_stage;
 
@@ -116,7 +117,8 @@ module mceliece_decap
       .root_o         (root),
       .stage_o        (decoder_stage),
       .done_o         (checked),
-      .mismatch_o     (mismatch)
+      .mismatch_o     (mismatch),
+      .confirmed_o    (confirmed)
   );
 
   logic roots_valid_q;
@@ -191,6 +193,7 @@ module mceliece_decap
       .roots_i      (roots_q),
       .checked_i    (checked),
       .mismatch_i   (mismatch),
+      .confirmed_i  (confirmed),
       .error_valid_i(error_valid),
       .error_addr_o (error_addr),
       .error_data_i (error),
@@ -204,7 +207,8 @@ module mceliece_decap
       .hash_ready_i,
       .hash_data_o,
       .hash_last_o,
-      .hash_bytes_o
+      .hash_bytes_o,
+      .fault_o
   );
 
   assign stage_o = hashing ? StageHash : searched ? StageCheck : decoder_stage;

@@ -2,6 +2,10 @@
 // It reads both e and s either way.
 //
 // The error has weight T if the locator has T roots and none lies beyond the support's N places.
+//
+// No single fault may get a rejected error hashed. So two registers must agree to accept, each with
+// its own verdict on the syndrome, and the weight is taken again from the words that are hashed.
+//
 // It runs once after each reset, which wipes it.
 module mceliece_decap_finish
   import mceliece_pkg::*;
@@ -20,6 +24,7 @@ module mceliece_decap_finish
 
     input logic checked_i,
     input logic mismatch_i,
+    input logic confirmed_i,
 
     // The roots in the order of the support; a word shows a cycle after its address.
     input  logic         error_valid_i,
@@ -38,7 +43,9 @@ module mceliece_decap_finish
     input  logic        hash_ready_i,
     output logic [63:0] hash_data_o,
     output logic        hash_last_o,
-    output logic [ 2:0] hash_bytes_o
+    output logic [ 2:0] hash_bytes_o,
+
+    output logic fault_o  // two cycles after the last word: the digest must not leave
 );
 
   localparam int unsigned FieldWords = 1 << (M - 6);
@@ -57,10 +64,11 @@ module mceliece_decap_finish
 
   state_e state_q;
   index_t index_q, index_d;  // the word of e that is showing
-  logic [M:0] weight_q;
-  logic stray_q, accept_q, from_key, from_text, room, send, scanned;
+  logic [M:0] weight_q, sent_weight_q;
+  logic [6:0] word_weight_q;
+  logic stray_q, fits, accept_q, reject_q, accept, from_key, from_text, room, send, scanned;
   logic [7:0] carry_q;
-  logic [63:0] within_n, vector, text, text_q;
+  logic [63:0] within_n, vector, sent_q, text, text_q;
 
   assign within_n = word_mask(N, 32'(index_q));
   assign scanned = index_q >= index_t'(FieldWords - 1);
@@ -69,10 +77,14 @@ module mceliece_decap_finish
   assign room = state_q == Send && (!hash_valid_o || hash_ready_i);
   assign send = room && (s_valid_i || !from_key);
 
+  assign fits = weight_q == (M + 1)'(T) && !stray_q;
+  assign accept = accept_q && !reject_q;
+  assign fault_o = accept && sent_weight_q != (M + 1)'(T);
+
   assign s_ready_o = room && from_key;
   assign error_addr_o = index_d[M-7:0];
   assign text_addr_o = TextBits'(index_q - index_t'(TextAt / 8));
-  assign vector = (accept_q ? error_data_i : s_data_i) & within_n;
+  assign vector = (accept ? error_data_i : s_data_i) & within_n;
   assign text = from_text ? text_data_i : '0;
   assign hashing_o = state_q == Send || state_q == Done;
   assign hash_bytes_o = 3'(Bytes);
@@ -91,9 +103,14 @@ module mceliece_decap_finish
       state_q <= Wait;
       {index_q, weight_q, stray_q, accept_q, carry_q, text_q} <= '0;
       {hash_valid_o, hash_data_o, hash_last_o} <= '0;
+      {sent_q, word_weight_q, sent_weight_q} <= '0;
+      reject_q <= 1'b1;
     end else begin
       index_q <= index_d;
       if (roots_valid_i) weight_q <= weight_q + (M + 1)'($countones(roots_i));
+      sent_q <= send ? vector : '0;
+      word_weight_q <= 7'($countones(sent_q));
+      sent_weight_q <= sent_weight_q + (M + 1)'(word_weight_q);
       if (hash_ready_i) hash_valid_o <= 1'b0;
       unique case (state_q)
         Wait: if (error_valid_i) state_q <= N == 1 << M ? Judge : Scan;
@@ -102,13 +119,14 @@ module mceliece_decap_finish
           if (scanned) state_q <= Judge;
         end
         Judge: begin
-          accept_q <= weight_q == (M + 1)'(T) && !stray_q && !mismatch_i;
+          accept_q <= fits && !mismatch_i;
+          reject_q <= !(fits && confirmed_i);
           if (checked_i) state_q <= Send;
         end
         default: begin
           if (send) begin
             hash_valid_o <= 1'b1;
-            hash_data_o <= {vector[55:0], index_q == '0 ? 8'(accept_q) : carry_q} |
+            hash_data_o <= {vector[55:0], index_q == '0 ? 8'(accept) : carry_q} |
                 64'({text, text_q} >> (64 - 8 * (TextAt % 8)));
             hash_last_o <= index_q == index_t'(Bytes / 8);
             carry_q <= vector[63:56];

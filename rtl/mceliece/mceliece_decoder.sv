@@ -43,7 +43,8 @@ module mceliece_decoder
 
     output mceliece_abi_pkg::stage_e stage_o,
     output logic                     done_o,
-    output logic                     mismatch_o  // with done_o: the roots have another syndrome
+    output logic                     mismatch_o,  // with done_o: the roots have another syndrome
+    output logic                     confirmed_o  // the opposite, from registers of its own
 );
 
   localparam bit Patterson = Decoder == mceliece_pkg::Patterson;
@@ -224,6 +225,23 @@ module mceliece_decoder
       if (op6_q.sink == Feedback) feedback_q <= sum;
       if (op6_q.sink == Discrepancy) delta_q <= sum;
       if (op7_q.sink == Check && sum_q != '0) mismatch_o <= 1'b1;
+    end
+  end
+
+  // A second verdict, which needs evidence: all T sums of the check were zero, and not because
+  // their terms were. For a real error the addends are the low half of W g, which is never zero.
+  logic [$clog2(T+1)-1:0] agreed_q;
+  logic agrees_q, nontrivial_q;
+
+  assign confirmed_o = 32'(agreed_q) == T && nontrivial_q;
+
+  always_ff @(posedge clk_i) begin
+    if (!rst_ni) begin
+      {agrees_q, agreed_q, nontrivial_q} <= '0;
+    end else begin
+      agrees_q <= op6_q.sink == Check && sum == '0;
+      if (agrees_q) agreed_q <= agreed_q + 1'b1;
+      if (op6_q.sink == Check && addend_q != '0) nontrivial_q <= 1'b1;
     end
   end
 

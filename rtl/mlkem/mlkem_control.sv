@@ -24,6 +24,7 @@ module mlkem_control
     input  logic        finished_i,
     input  logic        key_unreduced_i,
     input  logic        wrong_hash_i,
+    input  logic        fault_i,
     output logic        refuse_o,
 
     output logic       wipe_o,      // for 256 cycles, after reset and after each job
@@ -98,6 +99,8 @@ module mlkem_control
       // The input checks of sections 7.2 and 7.3. A job that fails one runs on, and emits zeros.
       if (running_q && key_unreduced_i && 8'(op_o) == OpEncap) status_q <= StatusInvalidPublicKey;
       if (running_q && wrong_hash_i) status_q <= StatusInvalidPrivateKey;
+      // The shell reports a job that ends without a status as a fault of the core.
+      if (running_q && fault_i) status_q <= StatusPending;
     end
   end
 

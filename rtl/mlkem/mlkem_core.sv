@@ -34,7 +34,7 @@ module mlkem_core
     output logic [2:0] stage_o
 );
 
-  logic start, stopped, idle, key_unreduced, wrong_hash, refuse, wipe;
+  logic start, stopped, idle, key_unreduced, wrong_hash, fault, refuse, wipe;
   logic [2:0] op;
   logic [7:0] wipe_addr;
   rank_t rank;
@@ -58,6 +58,7 @@ module mlkem_core
       .finished_i     (stopped && idle),
       .key_unreduced_i(key_unreduced),
       .wrong_hash_i   (wrong_hash),
+      .fault_i        (fault),
       .refuse_o       (refuse),
       .wipe_o         (wipe),
       .wipe_addr_o    (wipe_addr)
@@ -98,6 +99,8 @@ module mlkem_core
       .clk_i,
       .wipe_i         (wipe),
       .wipe_addr_i    (wipe_addr),
+      .job_i          (job_valid_i && job_ready_o),
+      .job_rank_i     (rank_t'(job_variant_i)),
       .move_valid_i   (next_valid),
       .move_ready_o   (next_ready),
       .move_data_i    (next),
@@ -121,7 +124,8 @@ module mlkem_core
       .out_ready_i,
       .out_data_o,
       .refuse_i       (refuse),
-      .wrong_hash_o   (wrong_hash)
+      .wrong_hash_o   (wrong_hash),
+      .fault_o        (fault)
   );
 
   logic unused_by_sponge_and_decoder;

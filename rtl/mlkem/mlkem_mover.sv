@@ -4,6 +4,9 @@
 // Whether the ciphertext differed is a secret. It only ever masks data: both candidate keys are
 // read, from the same addresses, in the same cycles.
 //
+// No single fault may pass a ciphertext that differs. So each word is compared twice, as it is
+// fetched and as it is delivered, and a count of its own says whether every word was.
+//
 // A step may read what the step before it stored, as every step is at least four words long.
 // wipe_i must follow reset, and clears it in 256 cycles.
 module mlkem_mover
@@ -13,6 +16,10 @@ module mlkem_mover
     input logic       clk_i,
     input logic       wipe_i,
     input logic [7:0] wipe_addr_i,
+
+    // A job is accepted. This rank is the job's own, not the copy that the sequencer goes by.
+    input logic  job_i,
+    input rank_t job_rank_i,
 
     input  logic  move_valid_i,
     output logic  move_ready_o,
@@ -44,11 +51,13 @@ module mlkem_mover
     output logic [63:0] out_data_o,
 
     input  logic refuse_i,     // emit zeros
-    output logic wrong_hash_o
+    output logic wrong_hash_o,
+    output logic fault_o       // a key was to be chosen out of turn, and neither was
 );
 
   move_t fetch_q;
-  logic fetch_valid_q, word_valid_q, differs_q;
+  logic fetch_valid_q, word_valid_q, differs_q, unequal_q;
+  logic [7:0] uncompared_q;  // words of the ciphertext
   logic inner_ready, delivered, room, source_valid;
   logic [63:0] stored;
 
@@ -80,11 +89,13 @@ module mlkem_mover
     endcase
   end
 
-  logic use_store, use_digest;
+  logic in_turn, same, use_store, use_digest;
 
-  assign use_store = fetch_q.source == FromStore || fetch_q.uses.compare || fetch_q.uses.verify ||
-      (fetch_q.uses.choose && !differs_q);
-  assign use_digest = fetch_q.source == FromDigest && (differs_q || !fetch_q.uses.choose);
+  assign in_turn = uncompared_q == '0 && fetch_q.source == FromDigest;
+  assign same = !differs_q && !unequal_q;
+  assign use_store = fetch_q.uses.choose ? in_turn && same :
+      fetch_q.source == FromStore || fetch_q.uses.compare || fetch_q.uses.verify;
+  assign use_digest = fetch_q.uses.choose ? in_turn && !same : fetch_q.source == FromDigest;
 
   always_ff @(posedge clk_i) begin
     if (wipe_i) begin
@@ -94,8 +105,13 @@ module mlkem_mover
       move_o <= '0;
       word_valid_q <= 1'b0;
       differs_q <= 1'b0;
+      unequal_q <= 1'b0;
+      uncompared_q <= '1;
       wrong_hash_o <= 1'b0;
+      fault_o <= 1'b0;
     end else begin
+      if (job_i) uncompared_q <= words_in(PartU, job_rank_i) + words_in(PartV, job_rank_i);
+
       if (move_ready_o) begin
         fetch_q <= move_data_i;
         fetch_valid_q <= move_valid_i;
@@ -108,6 +124,11 @@ module mlkem_mover
             (fetch_q.source == FromSuffix ? 64'(fetch_q.suffix) : '0);
         move_o <= fetch_q;
         word_valid_q <= 1'b1;
+        if (fetch_q.uses.compare) begin
+          unequal_q <= unequal_q | (stored != encoded_data_i);
+          uncompared_q <= uncompared_q - 1'b1;
+        end
+        if (fetch_q.uses.choose && !in_turn) fault_o <= 1'b1;
       end else if (delivered) begin
         word_valid_q <= 1'b0;
       end

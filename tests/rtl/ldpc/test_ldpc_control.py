@@ -34,6 +34,7 @@ async def codes_and_numbers_of_candidates(dut):
     for variant, code in model.CODES.items():
         dut.job_variant_i.value = variant
         await until(dut, dut.done_o)
+        assert dut.intact_o.value
         fields = int(dut.configuration_o.value)
         assert (fields >> LAYOUT_BITS + DRAW_BITS + HASHING_BITS) % 2**CODE_BITS == code.packed
         candidates = 8 * ((fields >> 11) % 2**9) // -(-code.draw_bits // 8)

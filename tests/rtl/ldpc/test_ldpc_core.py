@@ -14,11 +14,11 @@ from kempool_accel import abi
 FAMILY = abi.FAMILIES["ldpc"]
 DECAP, VARIANT = FAMILY.operations["decap"], 3
 CODE = model.CODES[VARIANT]
+PARAMETERS = {"Lanes": 21, "DspLanes": 10, "ChunkWords": 64, "Overlap": 1}
 
 
 def test_core():
-    parameters = {"Lanes": 21, "DspLanes": 10, "ChunkWords": 64, "Overlap": 1}
-    run("ldpc_core", __file__, parameters=parameters)
+    run("ldpc_core", __file__, parameters=PARAMETERS)
 
 
 def job(kind):

@@ -62,7 +62,7 @@ async def check(dut, sink, code, key, text):
     await pulse(dut, dut.read_i)
     assert to_bytes(await sink.take(code.n0 * code.words)) == model.encode(code, *error)
     cycles = cycles, await finished
-    assert dut.ok_o.value == ok
+    assert dut.ok_o.value == dut.clean_o.value == ok
     return cycles, ok
 
 

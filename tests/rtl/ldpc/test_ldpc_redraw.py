@@ -25,6 +25,7 @@ def stream_of(code, candidates):
 async def begin(dut, source, code, stream):
     await wipe(dut, 2048, dut.wipe_addr_i)
     dut.draw_i.value = ((code.p << 17 | code.n0 * code.p) << 9 | code.t) << 5 | code.draw_bits
+    dut.error_words_i.value = code.n0 * code.words
     await ClockCycles(dut.clk_i, 2)
     words = to_words(stream)
     source.put((word, at == len(words) - 1) for at, word in enumerate(words))
@@ -41,7 +42,10 @@ async def judge(dut, source, code, stream, error):
         await RisingEdge(dut.clk_i)
         dut.error_valid_i.value = 0
     await ClockCycles(dut.clk_i, 2)
-    return bool(dut.same_o.value), cycles
+    same = bool(dut.same_o.value)
+    await RisingEdge(dut.clk_i)
+    assert dut.confirmed_o.value == same
+    return same, cycles
 
 
 async def started(dut, stall=0.0):

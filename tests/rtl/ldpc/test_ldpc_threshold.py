@@ -21,7 +21,7 @@ async def every_rung(dut):
     await start(dut, valid_i=0)
     await wipe(dut, 2)
     for code in model.CODES.values():
-        dut.ladder_i.value = code.packed_ladder
+        dut.p_i.value, dut.ladder_i.value = code.p, code.packed_ladder
         for weight in {1, code.p, *code.ladder, *(max(rung - 1, 0) for rung in code.ladder)}:
             syndrome = model.rotate((1 << weight) - 1, random.randrange(code.p), code.p)
             for at in range(0, code.p, WIDTH):
@@ -30,6 +30,6 @@ async def every_rung(dut):
                 await RisingEdge(dut.clk_i)
             dut.valid_i.value, dut.data_i.value = 0, random.getrandbits(WIDTH)
             await ClockCycles(dut.clk_i, 2)
-            assert dut.zero_o.value == (weight == 0)
+            assert dut.zero_o.value == dut.clean_o.value == (weight == 0)
             await ClockCycles(dut.clk_i, 2)
             assert dut.threshold_o.value == code.threshold(weight)

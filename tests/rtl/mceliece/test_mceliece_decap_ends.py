@@ -61,14 +61,15 @@ async def finish_accepts_only_t_matching_roots_in_the_support(dut):
             dut.text_data_i.value = text >> 64 * int(dut.text_addr_o.value) & 2**64 - 1
 
     cocotb.start_soon(memories())
-    for weight, last, mismatch, accepted in [
-        (T, N - 1, 0, None),  # reset in mid-message
-        (T, N - 1, 0, True),
-        (T, N - 1, 1, False),
-        (T - 1, N - 1, 0, False),
-        (T + 1, N - 1, 0, False),
-        (T, N, 0, False),
-        (T, 2**M - 1, 0, False),
+    for weight, last, mismatch, confirmed, accepted in [
+        (T, N - 1, 0, 1, None),  # reset in mid-message
+        (T, N - 1, 0, 1, True),
+        (T, N - 1, 1, 1, False),
+        (T, N - 1, 0, 0, False),
+        (T - 1, N - 1, 0, 1, False),
+        (T + 1, N - 1, 0, 1, False),
+        (T, N, 0, 1, False),
+        (T, 2**M - 1, 0, 1, False),
     ]:
         dut.error_valid_i.value = dut.checked_i.value = dut.mismatch_i.value = 0
         await reset(dut)
@@ -80,7 +81,7 @@ async def finish_accepts_only_t_matching_roots_in_the_support(dut):
             await RisingEdge(dut.clk_i)
         dut.roots_valid_i.value, dut.error_valid_i.value = 0, 1
         await ClockCycles(dut.clk_i, 20)
-        dut.checked_i.value, dut.mismatch_i.value = 1, mismatch
+        dut.checked_i.value, dut.mismatch_i.value, dut.confirmed_i.value = 1, mismatch, confirmed
         await until(dut, lambda early=accepted is None: sink.words and (early or sink.words[-1][1]))
         if accepted is not None:
             vector = model.to_bytes(error if accepted else s, N)
@@ -88,3 +89,5 @@ async def finish_accepts_only_t_matching_roots_in_the_support(dut):
             assert to_bytes(word[0] for word in sink.words) == model.pad(message + b"\0")
             assert sink.words[-1][2] == len(message) % 8
             assert not source.pending
+            await ClockCycles(dut.clk_i, 2)
+            assert not dut.fault_o.value

@@ -85,6 +85,7 @@ class Decoder:
         assert len(self.locator) == self.t + 1
         roots = model.from_bits(self.field.evaluate(self.locator, np.array(self.elements)) == 0)
         accepted = roots.bit_count() == self.t and not self.dut.mismatch_o.value
+        assert accepted == (roots.bit_count() == self.t and bool(self.dut.confirmed_o.value))
         expected = model.decode(self.key, model.vector(word))
         assert (roots if accepted else None) == expected, (self.key.g, word)
         return accepted
