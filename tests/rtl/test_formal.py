@@ -98,7 +98,7 @@ FAULTS = [
     fault(
         "offsets2", "shell_issuer", "burst_i[choice].offset", "burst_i[0].offset", "offset", full
     ),
-    fault("addresses2", "shell", ".base_i        (write_base)", ".base_i(read_base)", "address_wr"),
+    fault("addresses2", "shell", ".base_i   (write_base)", ".base_i(read_base)", "address_wr"),
 ]
 
 
