@@ -93,16 +93,16 @@ class Batch:
                     placed[id(segment)] = len(buffer)
                     buffer.extend(segment)
             out_offset, out_words = out_end + random.randrange(3), len(job.output()) // 8
-            out_end = out_offset + out_words
+            out_end, tag = out_offset + out_words, random.getrandbits(32)
             self.descriptors.append(
                 Descriptor(
-                    random.getrandbits(32),
+                    tag,
                     ECHO["operations"][job.op]["code"],
                     job.variant,
                     job.from_key,
                     *(placed[id(job.in0)], len(job.in0), placed[id(job.in1)], len(job.in1)),
                     *(out_offset, out_words),
-                    sum_input=random.getrandbits(1),
+                    sum_input=tag >> 31,
                 )._replace(**job.edit)
             )
         self._payload = as_bytes(inputs)[len(jobs) * DESCRIPTOR.size :]
