@@ -58,7 +58,7 @@ groups:
           )
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.board }} gave a wrong answer, and unchecked ones may have been wrong too."
+          summary: "{{ $labels.board }} gave a wrong answer, which was withheld. Its hardware may be failing."
           action: Drain it with `kempool board drain`, and examine it. If it may have been tampered with, rotate the keys that allow hardware.
 
       - alert: KempoolBoardOut

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any
 
 import psutil
 from _serving import ENVIRONMENT, KEMPOOL, Server, cpu_seconds, loadtest, serve
+from prometheus_client.parser import text_string_to_metric_families
 
 import kempool
 
@@ -39,6 +41,12 @@ class Rig:
 
     def cpu_seconds(self) -> float:
         return cpu_seconds(self.server.process.pid)
+
+    def shared_seconds(self) -> float:
+        with urllib.request.urlopen(f"http://{self.server.http}/metrics") as reply:
+            families = text_string_to_metric_families(reply.read().decode())
+        [family] = (it for it in families if it.name == "kempool_shared_state_seconds")
+        return family.samples[0].value
 
     def megabytes(self) -> float:
         return psutil.Process(self.server.process.pid).memory_info().rss / 1e6

@@ -16,7 +16,8 @@ CALLS = {
     "`Stream`": "--mode stream --concurrency 1024",
 }
 ROUNDS, ROUND_SECONDS = 3, 1
-MAX_COST, GOAL_COST = 0.5, 0.25
+MAX_COST, GOAL_COST = 0.45, 0.25
+MAX_SHARED_NS, GOAL_SHARED_NS = 100, 25
 
 #: Boards so slow that all of them together leave this host's CPU some room.
 BOARDS, BOARD_RATE, SECONDS = 64, 100, 5
@@ -30,7 +31,7 @@ NOISE = 1.1
 
 
 def cost() -> bool:
-    print("\nServer CPU per ML-KEM-768 encap (host), with 1% of the boards' answers recomputed")
+    print("\nServer CPU per ML-KEM-768 encap (host), with the default checks")
     print(f"Limit: {MAX_COST} of software's; goal: {GOAL_COST}\n")
     print("| Links | Calls | In software | On stand-in boards | Ratio |\n|---|---|---|---|---|")
     within = True
@@ -49,8 +50,29 @@ def cost() -> bool:
     return within
 
 
+def shared() -> bool:
+    print("\nTime on locks and counters that all callers share, for each item of a batch (host)")
+    print(f"Limit: {MAX_SHARED_NS} ns; goal: {GOAL_SHARED_NS} ns\n")
+    print("| Placement | Time | Share of the server's CPU time |\n|---|---|---|")
+    within = True
+    with stand_ins(2, NETWORK) as rig:
+        for place in ("software", "default", "hardware"):
+            rounds = []
+            for _ in range(ROUNDS):
+                before = rig.shared_seconds()
+                load = f"--batch-size 256 --concurrency 8 --verify off --placement {place}"
+                result = rig.load(f"{load} --duration {ROUND_SECONDS}s")
+                each = (rig.shared_seconds() - before) / result["succeeded"] * 1e9
+                rounds.append((each, each / 1e3 / result["server_us"]))
+            each, share = sorted(rounds)[ROUNDS // 2]
+            print(f"| {place} | {each:.0f} ns | {share:.2%} |")
+            within &= each <= MAX_SHARED_NS
+    return within
+
+
 def _paced(rate: int) -> dict[str, float]:
-    return {"clock": CLOCK, "cycles": round(CLOCK / rate), **NETWORK}
+    """Each job runs twice."""
+    return {"clock": CLOCK, "cycles": round(CLOCK / rate / 2), **NETWORK}
 
 
 def _saturate(rig: Rig, rate: int, batch_size: int = 16) -> tuple[float, float]:
@@ -99,7 +121,7 @@ def tenfold() -> bool:
 
 
 def main() -> None:
-    everything = (cost, throughput, tenfold)
+    everything = (cost, shared, throughput, tenfold)
     within = [part() for part in everything if part.__name__ in sys.argv or not sys.argv[1:]]
     if not (within and all(within)):
         sys.exit("a figure misses its limit")

@@ -38,7 +38,7 @@ def _speed(projection: Any) -> dict[str, float]:
     """What the plan takes a board to be. Bytes and batches are left to the real server."""
     board, [operation] = projection["board"], projection["operations"]
     return {
-        "cycles": round(operation["board"]["cycles"]),
+        "cycles": round(operation["board"]["cycles"] / 2),  # For each of a job's two runs.
         "clock": board["clock_hz"],
         "dma": board["dma_bytes_per_s"],
         "link": board["link_bytes_per_s"],

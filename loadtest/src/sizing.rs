@@ -172,11 +172,13 @@ impl Sampler {
             true => sample_keygen_output(&model, STRIP_BYTES),
             false => vec![0; spec.output_bytes],
         };
+        // No bitstream that caches keys has a second core.
+        let doubled = usize::from(size.key.is_none());
         let (host, _) = self.time(SAMPLE, |turn| {
             let own = (!long).then(|| self.job(turn));
             let job = own.as_ref().unwrap_or(&model);
             job.prepare(None).expect(OWN);
-            black_box((pack(&[job.encode()], 0, 1), checksum(0, &output)));
+            black_box((pack(&[job.encode()], 0, 1, doubled), checksum(0, &output)));
             black_box(job.decode(&output).expect(OWN));
         });
         let shared = spec.inputs.map(|segment| match segment {

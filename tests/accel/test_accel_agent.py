@@ -76,7 +76,7 @@ def test_status(agent, echo_build):
             input_checksums=True,
         ),
         limits=pb.Limits(
-            max_jobs=256,
+            max_jobs=513,
             max_input_bytes=2 << 20,
             max_output_bytes=2 << 20,
             max_batches_in_flight=2,

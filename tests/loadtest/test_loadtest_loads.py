@@ -36,7 +36,7 @@ def test_a_fixed_rate_sends_exactly_its_mix(plain, mode):
     assert len(counts) == 6
     assert counts["ML-KEM-512", "decap"] == decaps == pytest.approx(600 * 3 / 8, rel=0.2)
     assert [(it["backend"], it["succeeded"]) for it in result["backends"]] == [("software", 600)]
-    assert result["fallbacks"] == {"no_board": 600}
+    assert result["fallbacks"] == {}
 
 
 def test_poisson_arrivals_follow_their_seed(plain):

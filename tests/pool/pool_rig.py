@@ -15,6 +15,8 @@ from testkit.serving import BIN, FIRST_START, Server, environment, wait_until
 MLKEM, MCELIECE = "ML-KEM-768", "mceliece348864"
 # A loaded machine must not decide where work goes, but a fault must not take long to show.
 SETTINGS = {"KEMPOOL_POOL_LATENCY_BUDGET": "10s", "KEMPOOL_POOL_BOARD_TIMEOUT": "3s"}
+# Tasks must race as they do on a large host, however few cores this one has.
+SETTINGS["KEMPOOL_IO_THREADS"] = "8"
 
 
 class Cable:

@@ -10,7 +10,9 @@ AGENT_OPTIONS = [f"--hold={HOLD_S}"]
 
 
 def decaps(front, algorithm):
-    return Load(front, f"--alg {algorithm} --op decap --rate {RATE}")
+    # Default placement leaves to software what software would have to recompute.
+    placement = "hardware" if algorithm == MCELIECE else "default"
+    return Load(front, f"--alg {algorithm} --op decap --rate {RATE} --placement {placement}")
 
 
 def families(front):

@@ -50,8 +50,8 @@ def test_json_has_the_secret_and_where_it_was_made(server, placement, raw_files)
 
 
 def test_a_fallback_is_never_silent(here):
-    with Server(here) as server:
-        assert "fell back to software: no_board" in server.run(*KEYGEN).stderr
+    with Server(here, "--board", f"unix:{here}/absent") as server:
+        assert "fell back to software: board_" in server.run(*KEYGEN).stderr
 
 
 def test_algs(server):

@@ -16,6 +16,13 @@ from testkit.serving import ROOT, run
 
 GIGABIT = 1e9 / 8 * 1448 / 1538
 MCELIECE = "mceliece348864"
+#: A full batch has 256 jobs twice, and a known answer.
+RUNS = 2 + 1 / 256
+#: For one run of an ML-KEM-768 encap, a descriptor, the key and the randomness go in. A completion,
+#: the ciphertext and the secret come out.
+RUN_IN, RUN_OUT = 32 + 1184 + 32, 16 + 1088 + 32
+#: The second run adds only its two records to the link.
+LINK_IN, LINK_OUT = RUN_IN * 257 / 256 + 32, RUN_OUT * 257 / 256 + 16
 
 
 def invoke(flags, status=0):
@@ -36,11 +43,10 @@ def recorded(algorithm, operation):
 def test_the_limits_come_from_recorded_cycles_and_the_bytes_of_a_job():
     result = plan("--rate 200k")
     [group] = result["bitstreams"]
-    inwards = 32 + 1184 + 32  # A descriptor, the key and the randomness.
-    cycles = recorded("ML-KEM-768", "encap").sustained_cycles
-    expected = {"core": 100e6 / cycles, "dma": 800e6 / inwards, "link": GIGABIT / inwards}
+    cycles = RUNS * recorded("ML-KEM-768", "encap").sustained_cycles
+    expected = {"core": 100e6 / cycles, "dma": 800e6 / RUNS / RUN_IN, "link": GIGABIT / LINK_IN}
     assert {name: group["limits"][name] for name in expected} == pytest.approx(expected)
-    assert result["operations"][0]["board"]["link_bytes"] == [inwards, 16 + 1088 + 32]
+    assert result["operations"][0]["board"]["link_bytes"] == [LINK_IN, LINK_OUT]
     assert (result["bottleneck"], result["boards"], result["projection"]) == ("agent", 15, True)
 
 
@@ -55,7 +61,7 @@ def test_the_limits_come_from_recorded_cycles_and_the_bytes_of_a_job():
 def test_the_network_thread_limits_ml_kem_on_every_board(board, clock, cycles_in, cycles_out):
     result = plan(f"--rate 1 --board {board}")
     [group] = result["bitstreams"]
-    batch = 256 * (1248 * cycles_in + 1136 * cycles_out) / clock + result["board"]["batch_s"]
+    batch = 256 * (LINK_IN * cycles_in + LINK_OUT * cycles_out) / clock + result["board"]["batch_s"]
     assert (group["bottleneck"], group["board_rate"]) == ("agent", pytest.approx(256 / batch))
 
 
@@ -79,7 +85,7 @@ def test_each_of_the_processors_costs_is_named_with_its_source(board):
 def test_small_batches_pay_their_fixed_cost_even_with_the_fastest_processor():
     result = plan(f"--rate 1 --alg {MCELIECE} --agent 1000GB/s")
     assert result["bitstreams"][0]["limits"]["agent"] == pytest.approx(
-        256 / result["board"]["batch_s"]
+        513 / result["board"]["batch_s"]
     )
 
 
@@ -92,11 +98,11 @@ def test_a_batchs_latency_has_the_network_the_processor_and_the_core():
     fixed = 1e-3 + plan("--rate 1")["board"]["batch_s"]
     row = recorded("ML-KEM-768", "encap")
     # Those of the network thread, and then the board thread's copy, wipes and cache maintenance.
-    passing = (1248 * (14.65 + 1.3 + 2 * 0.5) + 1136 * (15.35 + 1.3 + 3 * 0.5)) / 650e6
+    passing = (LINK_IN * (14.65 + 1.3 + 2 * 0.5) + LINK_OUT * (15.35 + 1.3 + 3 * 0.5)) / 650e6
     found = latency("")
     assert found["job_s"] == pytest.approx(fixed + passing + row.cycles / 100e6)
     assert found["full_batch_s"] == pytest.approx(
-        fixed + 256 * (passing + row.sustained_cycles / 100e6)
+        fixed + 256 * (passing + RUNS * row.sustained_cycles / 100e6)
     )
 
 
@@ -112,7 +118,7 @@ def test_a_z2s_full_batch_misses_the_budget_so_its_batches_are_smaller():
 
 
 def test_the_budget_adds_boards_unless_work_insists_on_them():
-    held, free = (plan(f"--rate 42k --latency 7ms {it}") for it in ("", "--placement hardware"))
+    held, free = (plan(f"--rate 36k --latency 7ms {it}") for it in ("", "--placement hardware"))
     assert (held["boards"], free["boards"]) == (6, 3)
     assert "the latency budget of 10 ms holds a board to" in held["verdict"][-1]
     assert free["bitstreams"][0]["latency"]["budget_s"] is None
@@ -120,7 +126,7 @@ def test_the_budget_adds_boards_unless_work_insists_on_them():
 
 
 def test_boards_that_no_job_returns_from_in_time_are_not_advised():
-    flags = "--rate 10k --alg leda-uniform-c9 --op decap --board-price 0 --latency 500ms"
+    flags = "--rate 1k --alg ML-KEM-1024 --op decap --board-price 0 --latency 500ms"
     late = plan(flags)
     assert (late["advice"], late["bitstreams"][0]["pays_from_rate"]) == ("software", None)
     assert "over the latency budget" in late["verdict"][-1]
@@ -138,17 +144,17 @@ def test_work_that_is_slow_in_software_has_a_longer_budget():
     ("flags", "bottleneck", "rate"),
     [
         ("--clock 10", "core", None),
-        ("--link 100Mbps", "link", GIGABIT / 10 / 1248),
-        ("--link 12.5MB/s", "link", GIGABIT / 10 / 1248),
-        ("--dma 12.48MB/s", "dma", 10_000),
-        ("--agent 23.84MB/s", "agent", 10_000),
+        ("--link 100Mbps", "link", GIGABIT / 10 / LINK_IN),
+        ("--link 12.5MB/s", "link", GIGABIT / 10 / LINK_IN),
+        ("--dma 12.48MB/s", "dma", 10_000 / RUNS),
+        ("--agent 23.84MB/s", "agent", 23.84e6 / (LINK_IN + LINK_OUT)),
         ("--latency 60s", "round_trip", 4 * 256 / 60),
     ],
 )
 def test_any_part_can_be_the_bottleneck(flags, bottleneck, rate):
     [group] = plan(f"--rate 1k {flags}")["bitstreams"]
     assert group["bottleneck"] == bottleneck
-    rate = rate or 10e6 / recorded("ML-KEM-768", "encap").sustained_cycles
+    rate = rate or 10e6 / RUNS / recorded("ML-KEM-768", "encap").sustained_cycles
     assert group["board_rate"] == min(group["limits"].values()) == pytest.approx(rate, rel=0.001)
 
 
@@ -161,14 +167,16 @@ def test_any_part_can_be_the_bottleneck(flags, bottleneck, rate):
     ],
 )
 def test_boards_are_rounded_up_after_their_headroom(flags, boards):
-    assert plan(f"--dma 12.48MB/s --placement hardware {flags}")["boards"] == boards
+    assert plan(f"--dma {RUNS * RUN_IN / 100}MB/s --placement hardware {flags}")["boards"] == boards
 
 
 def test_a_mix_shares_both_ways_of_the_link_and_a_hybrid_shares_its_bitstream():
     [group] = plan("--alg ML-KEM-768,X-Wing --op keygen,decap --rate 1k")["bitstreams"]
-    assert group["limits"]["link"] == pytest.approx(GIGABIT / ((96 + 32 + 1088 + 64) / 2))
+    assert group["limits"]["link"] == pytest.approx(
+        GIGABIT / ((96 + 32 + 1088 + 64) / 2 * 257 / 256 + 32)
+    )
     keygen, decap = (recorded("ML-KEM-768", it).sustained_cycles for it in ("keygen", "decap"))
-    assert group["limits"]["core"] == pytest.approx(100e6 / ((keygen + keygen + decap) / 2))
+    assert group["limits"]["core"] == pytest.approx(100e6 / RUNS / ((keygen + keygen + decap) / 2))
 
 
 def test_each_bitstream_has_its_own_boards_and_some_work_has_none():
@@ -183,7 +191,7 @@ def test_keys_that_come_again_stay_off_the_link():
     def job(flags):
         return plan(f"--rate 1 {flags}")["operations"][0]["board"]
 
-    assert job("--keys stored")["link_bytes"][0] == pytest.approx(64 + 1184 / 256)
+    assert job("--keys stored")["link_bytes"][0] == pytest.approx(LINK_IN - 1184 * 255 / 256)
     reused, fresh = job(f"--alg {MCELIECE}"), job(f"--alg {MCELIECE} --keys fresh")
     assert (reused["link_bytes"][0], fresh["link_bytes"][0]) == (64, 64 + 261_120)
     row = recorded(MCELIECE, "encap")
@@ -245,6 +253,15 @@ def test_a_board_saves_nothing_if_every_answer_is_checked():
     assert "free no CPU" in result["verdict"][1]
 
 
+@pytest.mark.parametrize("algorithm", [MCELIECE, "leda-uniform-c1"])
+def test_a_board_with_one_core_saves_nothing_since_its_answers_are_recomputed(algorithm):
+    result = plan(f"--rate 1k --alg {algorithm} --op decap --checked-share 0% --board-price 0")
+    assert result["operations"][0]["board"]["check"] == "recomputed"
+    assert result["server_cores"] > result["software_cores"]
+    assert result["advice"] == "software"
+    assert "software recomputes every answer" in " ".join(result["assumptions"])
+
+
 def test_missing_cycles_are_admitted(monkeypatch):
     table = figures.Figures([recorded("ML-KEM-768", "encap")])
     monkeypatch.setattr(work, "_figures", lambda: table)
@@ -278,21 +295,21 @@ def with_report(tmp_path, flags="", **measured):
 
 
 def test_the_doctors_speed_and_round_trip_replace_the_processors_estimates(tmp_path):
-    measured = {"tls_bytes_per_s": 23.84e6, "round_trip_s": 0.003}
+    measured = {"tls_bytes_per_s": 10_000 * (LINK_IN + LINK_OUT), "round_trip_s": 0.003}
     result = with_report(tmp_path, **measured)
     [group], said = result["bitstreams"], " ".join(result["assumptions"])
     assert group["limits"]["agent"] == pytest.approx(10_000)
     core = recorded("ML-KEM-768", "encap").cycles / 100e6
     assert group["latency"]["job_s"] == pytest.approx(0.001 + 0.003 + 1 / 10_000 + core)
-    assert "23.8 MB/s, in and out, with the cipher, TCP and the copies (from the doctor's" in said
+    assert "24.4 MB/s, in and out, with the cipher, TCP and the copies (from the doctor's" in said
     assert "a batch is 3 ms (from the doctor's report)" in said
     assert "estimated" not in said
 
     # These batches are small, so that speed leaves out most of their fixed cost.
     [small] = with_report(tmp_path, f"--alg {MCELIECE}", **measured)["bitstreams"]
-    size = 256 * sum(plan(f"--rate 1 --alg {MCELIECE}")["operations"][0]["board"]["link_bytes"])
-    batch = size / 23.84e6 + 0.003 * (1 - size / 2**19)
-    assert small["limits"]["agent"] == pytest.approx(256 / batch)
+    size = 513 * sum(plan(f"--rate 1 --alg {MCELIECE}")["operations"][0]["board"]["link_bytes"])
+    batch = size / measured["tls_bytes_per_s"] + 0.003 * (1 - size / 2**19)
+    assert small["limits"]["agent"] == pytest.approx(513 / batch)
     assert with_report(tmp_path, "--agent 1MB/s", **measured)["board"]["agent_bytes_per_s"] == 1e6
 
 

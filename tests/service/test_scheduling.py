@@ -87,10 +87,10 @@ def test_a_server_without_boards_or_dev(tmp_path):
     with Server(tmp_path) as server:
         assert server.client.boards() == []
         execution = server.client.keygen(ALG).execution
-        assert execution == kempool.Execution("software", None, None, None, "no_board")
+        assert execution == kempool.Execution("software", None, None, None, None)
         with pytest.raises(kempool.NoBoardError):
             server.client.run(ON_A_BOARD)
-        assert server.metric("kempool_fallbacks_total", reason="no_board") == 1
+        assert server.metric("kempool_fallbacks_total") == 0
 
 
 def test_software_answers_while_the_board_starts(waiting):

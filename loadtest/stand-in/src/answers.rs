@@ -12,6 +12,8 @@ pub(crate) const VARIANTS: [(u8, &str); 3] = [
     (variant::ML_KEM_768, "ML-KEM-768"),
     (variant::ML_KEM_1024, "ML-KEM-1024"),
 ];
+/// Enough for a server to run each job on two.
+pub(crate) const CORES: u32 = 2;
 const FILLER: u8 = 0x5A;
 
 /// How callers' jobs are answered. A server's known-answer tests are always computed.
@@ -31,22 +33,36 @@ pub(crate) fn answer(batch: &RunBatchRequest, answers: Answers, cycles: u32) -> 
     };
     let mut output = vec![FILLER; batch.output_bytes as usize];
     let records = batch.input.as_chunks().0.get(..batch.job_count as usize)?;
+    let (mut doubled, mut earlier) = (false, None::<(Descriptor, Completion)>);
     for (index, record) in records.iter().enumerate() {
-        let job = Descriptor::from_bytes(record);
-        let written = output.get_mut(span(job.out_offset, job.out_words))?;
-        if batch.known_answers || answers == Answers::Computed {
-            let first = batch.input.get(span(job.in0_offset, job.in0_words))?;
-            let second = batch.input.get(span(job.in1_offset, job.in1_words))?;
-            let bytes = compute(&job, first, second).filter(|it| it.len() == written.len())?;
-            written.copy_from_slice(&bytes);
-        }
-        let completion = Completion {
-            tag: job.tag,
-            status: Status::Ok as u8,
-            core: 0,
-            cycles,
-            checksum: checksum(job.tag, written),
+        let (job, core) = (Descriptor::from_bytes(record), (index as u32 % CORES) as u8);
+        doubled |= job.sum_input == 1;
+        // A job that runs once, behind those that run twice, is the batch's known answer.
+        let known = batch.known_answers || doubled && job.sum_input == 0;
+        let completion = match earlier {
+            Some((twin, completion)) if twin == job => Completion { core, ..completion },
+            _ => {
+                let first = batch.input.get(span(job.in0_offset, job.in0_words))?;
+                let second = batch.input.get(span(job.in1_offset, job.in1_words))?;
+                let written = output.get_mut(span(job.out_offset, job.out_words))?;
+                if known || answers == Answers::Computed {
+                    let bytes = compute(&job, first, second);
+                    written.copy_from_slice(&bytes.filter(|it| it.len() == written.len())?);
+                }
+                let start = job.tag ^ u32::from_le_bytes([job.op, job.variant, 0, 0]);
+                Completion {
+                    tag: match job.sum_input {
+                        0 => job.tag,
+                        _ => checksum(checksum(start, first), second),
+                    },
+                    status: Status::Ok as u8,
+                    core,
+                    cycles: cycles.saturating_mul(CORES),
+                    checksum: checksum(job.tag, written),
+                }
+            }
         };
+        earlier = Some((job, completion));
         *output.as_chunks_mut().0.get_mut(index)? = completion.to_bytes();
     }
     Some(output)

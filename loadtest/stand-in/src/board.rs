@@ -15,12 +15,12 @@ use tonic::{Request, Response, Status, codegen::BoxStream};
 
 use crate::{
     Answers, Speed, Timeline,
-    answers::{VARIANTS, answer},
+    answers::{CORES, VARIANTS, answer},
 };
 
 /// The same as a real agent's.
 const LIMITS: Limits = Limits {
-    max_jobs: 256,
+    max_jobs: 513,
     max_input_bytes: 2 << 20,
     max_output_bytes: 2 << 20,
     max_batches_in_flight: 2,
@@ -52,7 +52,8 @@ impl StandIn {
                 family: mlkem::NAME.into(),
                 variants: VARIANTS.iter().map(|(code, _)| 1 << code).sum(),
                 preset: "stand-in".into(),
-                cores: 1,
+                cores: CORES,
+                input_checksums: true,
                 abi_version: ABI_VERSION,
                 clock_hz: speed.clock as u64,
                 ..Build::default()

@@ -12,7 +12,7 @@ Serves boards that hold no hardware, and only replay ML-KEM answers at a set spe
 addresses on one line, as KEMPOOL_BOARDS takes them.
 
   --boards N          How many.  [default: 1]
-  --cycles N          What each job adds to a batch.  [default: 1000]
+  --cycles N          What each run adds to a batch. A job runs twice.  [default: 500]
   --clock N           Cycles a second.  [default: 100e6]
   --dma N             Bytes a second between memory and the cores, each way.  [default: inf]
   --link N            Bytes a second to and from the server, each way.  [default: inf]

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 pub struct Speed {
     /// Cycles a second.
     pub clock: f64,
-    /// What each job of a batch adds to its cycles, whatever its operation.
+    /// What each run of a job adds to its batch's cycles, whatever its operation.
     pub cycles: u32,
     /// Bytes a second between memory and the cores, each way.
     pub dma: f64,
@@ -20,11 +20,11 @@ pub struct Speed {
 }
 
 impl Default for Speed {
-    /// 100,000 jobs a second, and no other limit.
+    /// 100,000 jobs a second if each runs twice, and no other limit.
     fn default() -> Self {
         Self {
             clock: 100e6,
-            cycles: 1000,
+            cycles: 500,
             dma: f64::INFINITY,
             link: f64::INFINITY,
             latency: Duration::ZERO,

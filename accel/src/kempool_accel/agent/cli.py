@@ -25,6 +25,8 @@ from .logs import log
 #: A simulator is a thousand times slower than an FPGA, so its default time limits are longer.
 _VIRTUAL_BATCH_S, _VIRTUAL_WAIT_S = 60.0, 600.0
 _PARENT_CHECK_S = 0.5
+#: A server runs each of its callers' jobs twice, and a known answer behind them.
+_MAX_JOBS = 2 * Limits.jobs + 1
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def _parser() -> argparse.ArgumentParser:
     size = between(abi.DESCRIPTOR.size, abi.MAX_WORDS * abi.WORD_BYTES)
     seconds = between(0.001, 86_400.0)
     for option, kind, default, meaning in (
-        ("--max-jobs", between(1, 1 << 16), Limits.jobs, "jobs in a batch"),
+        ("--max-jobs", between(1, 1 << 16), _MAX_JOBS, "jobs in a batch"),
         ("--buffer-bytes", size, Limits.input_bytes, "a batch's input, and its output"),
         ("--in-flight", between(1, abi.MAX_RING_SIZE), Limits.batches_in_flight, "batches held"),
         ("--max-waiting", between(0, 1024), Options.max_waiting, "batches queued beyond those"),

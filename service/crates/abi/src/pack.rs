@@ -145,29 +145,37 @@ fn words(bytes: usize) -> u32 {
 }
 
 /// Builds a batch's input buffer, and the layout with which to parse its output. Tags count up
-/// from `first_tag`, and up to `width` requests merge into one job. The caller has checked the
-/// batch with [`Footprint::fits`].
+/// from `first_tag`, and up to `width` requests merge into one job.
+///
+/// The jobs of the first `doubled` requests get two like descriptors each, which ask for the
+/// input's checksum. Two cores then write the same output to the same place. The caller has checked
+/// with [`Footprint::fits`] that the batch fits, those descriptors and their completions included.
 pub fn pack<'a>(
     requests: &[JobSpec<'a>],
     first_tag: u32,
     width: usize,
+    doubled: usize,
 ) -> (Zeroizing<Vec<u8>>, Layout<'a>) {
-    let jobs: Vec<_> = requests
-        .chunk_by(JobSpec::merges_with)
-        .flat_map(|run| run.chunks(width))
-        .collect();
+    let mut jobs = Vec::with_capacity(requests.len());
+    for (part, runs) in [(&requests[..doubled], 2), (&requests[doubled..], 1)] {
+        let merged = part.chunk_by(JobSpec::merges_with);
+        jobs.extend(merged.flat_map(|it| it.chunks(width)).map(|it| (it, runs)));
+    }
+    let records: usize = jobs.iter().map(|(_, runs)| runs).sum();
     // Sized once: growing would leave copies of secrets behind.
-    let mut input = Zeroizing::new(Vec::with_capacity(Footprint::of(requests).input_bytes));
-    input.resize(jobs.len() * Descriptor::BYTES, 0);
+    let most = Footprint::of(requests).input_bytes + doubled * Descriptor::BYTES;
+    let mut input = Zeroizing::new(Vec::with_capacity(most));
+    input.resize(records * Descriptor::BYTES, 0);
+    let mut record = 0;
     let mut shared = HashMap::new();
     let mut layout = Layout {
         first_tag,
         outputs: Vec::with_capacity(jobs.len()),
-        output_bytes: jobs.len() * Completion::BYTES,
+        output_bytes: records * Completion::BYTES,
         key: None,
     };
 
-    for (index, merged) in (0..).zip(jobs) {
+    for (index, (merged, runs)) in (0..).zip(jobs) {
         let job = &merged[0];
         let mut place = |segment| match segment {
             Segment::Own(bytes) => append(&mut input, bytes),
@@ -184,17 +192,19 @@ pub fn pack<'a>(
         for request in &merged[1..] {
             place(Segment::Own(request.inputs[0].bytes()));
         }
+        let tag = first_tag.wrapping_add(index);
         let outputs = Outputs {
+            input_checksum: (runs > 1).then(|| input_checksum(tag, merged)),
             start: layout.output_bytes,
             each: job.output_bytes,
             requests: merged.len(),
         };
         let descriptor = Descriptor {
-            tag: first_tag.wrapping_add(index),
+            tag,
             op: job.op,
             variant: job.variant,
             in1_from_key: job.cached().is_some().into(),
-            sum_input: 0,
+            sum_input: (runs > 1).into(),
             in0_offset,
             in0_words: words(merged.len() * padded(job.inputs[0].bytes().len())),
             in1_offset: place(job.inputs[1]),
@@ -202,12 +212,26 @@ pub fn pack<'a>(
             out_offset: words(outputs.start),
             out_words: words(outputs.range().len()),
         };
-        input.as_chunks_mut().0[index as usize] = descriptor.to_bytes();
+        input.as_chunks_mut().0[record..][..runs].fill(descriptor.to_bytes());
+        record += runs;
         layout.output_bytes = outputs.range().end;
         layout.outputs.push(outputs);
         layout.key = layout.key.or(job.cached());
     }
     (input, layout)
+}
+
+/// What the shell makes of the words that a core reads for these merged requests.
+fn input_checksum(tag: u32, merged: &[JobSpec<'_>]) -> u32 {
+    let job = &merged[0];
+    let start = tag ^ u32::from_le_bytes([job.op, job.variant, 0, 0]);
+    let mut hasher = crc32fast::Hasher::new_with_initial(start);
+    let firsts = merged.iter().map(|request| &request.inputs[0]);
+    for bytes in firsts.chain([&job.inputs[1]]).map(Segment::bytes) {
+        hasher.update(bytes);
+        hasher.update(&[0; WORD_BYTES][..padded(bytes.len()) - bytes.len()]);
+    }
+    hasher.finalize()
 }
 
 /// Adds a segment to the buffer and returns its offset in words.

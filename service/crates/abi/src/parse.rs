@@ -16,9 +16,15 @@ pub(crate) struct Outputs {
     pub(crate) start: usize,
     pub(crate) each: usize,
     pub(crate) requests: usize,
+    /// Set if the job runs twice. It is a function of secrets.
+    pub(crate) input_checksum: Option<u32>,
 }
 
 impl Outputs {
+    fn runs(&self) -> usize {
+        1 + usize::from(self.input_checksum.is_some())
+    }
+
     pub(crate) fn range(&self) -> Range<usize> {
         self.start..self.start + self.requests * padded(self.each)
     }
@@ -32,6 +38,8 @@ pub struct Finished<'a> {
     pub cycles: u32,
     /// Whether the request before it was in the same job.
     pub merged: bool,
+    /// Whether two different cores read the input that was packed, and gave this output.
+    pub confirmed: bool,
 }
 
 /// Why an output buffer cannot be trusted. Holds no checksum, since those depend on secrets.
@@ -52,6 +60,10 @@ pub enum ReplyError {
     Status(usize),
     /// The output of the job at this index does not match its checksum.
     Checksum(usize),
+    /// The job at this index read other input than was packed, or has another job's completion.
+    Input(usize),
+    /// The two runs of the job at this index gave different outputs.
+    Disagreement(usize),
 }
 
 impl fmt::Display for ReplyError {
@@ -64,6 +76,10 @@ impl fmt::Display for ReplyError {
             Self::Tag(job) => write!(f, "job {job} came back with a wrong tag"),
             Self::Status(job) => write!(f, "job {job} came back with an undefined status"),
             Self::Checksum(job) => write!(f, "job {job} came back with a wrong checksum"),
+            Self::Input(job) => write!(f, "job {job} came back with a wrong checksum of its input"),
+            Self::Disagreement(job) => {
+                write!(f, "the two runs of job {job} gave different answers")
+            }
         }
     }
 }
@@ -71,9 +87,9 @@ impl fmt::Display for ReplyError {
 impl Error for ReplyError {}
 
 impl Layout<'_> {
-    /// The number of jobs, after merging.
+    /// The number of descriptors, after merging and doubling.
     pub fn jobs(&self) -> usize {
-        self.outputs.len()
+        self.outputs.iter().map(Outputs::runs).sum()
     }
 
     /// The size of the output buffer.
@@ -99,26 +115,35 @@ impl Layout<'_> {
                 actual: output.len(),
             });
         }
-        let (records, _) = output.as_chunks::<{ Completion::BYTES }>();
+        let (mut records, _) = output.as_chunks::<{ Completion::BYTES }>();
         let mut finished = Vec::with_capacity(self.outputs.len());
         let mut tag = self.first_tag;
-        for (job, (outputs, record)) in self.outputs.iter().zip(records).enumerate() {
-            let completion = Completion::from_bytes(record);
-            let result = match Status::from_code(completion.status) {
-                None => return Err(ReplyError::Status(job)),
-                Some(Status::Pending) => return Err(ReplyError::Missing(job)),
-                Some(_) if completion.tag != tag => return Err(ReplyError::Tag(job)),
-                Some(Status::Ok) => {
-                    if checksum(tag, &output[outputs.range()]) != completion.checksum {
-                        return Err(ReplyError::Checksum(job));
-                    }
-                    Ok(&output[outputs.range()])
+        for (job, outputs) in self.outputs.iter().enumerate() {
+            let [first, last] =
+                [0, outputs.runs() - 1].map(|at| Completion::from_bytes(&records[at]));
+            records = &records[outputs.runs()..];
+            let mut result = Ok(&output[outputs.range()]);
+            for completion in [first, last] {
+                match (Status::from_code(completion.status), outputs.input_checksum) {
+                    (None, _) => return Err(ReplyError::Status(job)),
+                    (Some(Status::Pending), _) => return Err(ReplyError::Missing(job)),
+                    (Some(Status::Ok), Some(sum)) if completion.tag == sum => {}
+                    (Some(Status::Ok), Some(_)) => return Err(ReplyError::Input(job)),
+                    _ if completion.tag != tag => return Err(ReplyError::Tag(job)),
+                    (Some(Status::Ok), None) => {}
+                    (Some(failure), _) => result = Err(failure),
                 }
-                Some(failure) => Err(failure),
-            };
+            }
+            if result.is_ok() && first.checksum != last.checksum {
+                return Err(ReplyError::Disagreement(job));
+            }
+            if result.is_ok_and(|bytes| checksum(tag, bytes) != first.checksum) {
+                return Err(ReplyError::Checksum(job));
+            }
             finished.extend((0..outputs.requests).map(|request| Finished {
                 output: result.map(|all| &all[request * padded(outputs.each)..][..outputs.each]),
-                cycles: completion.cycles,
+                cycles: first.cycles,
+                confirmed: first.core != last.core,
                 merged: request > 0,
             }));
             tag = tag.wrapping_add(1);

@@ -33,17 +33,26 @@ pub fn check(data: &[u8]) -> bool {
             }
         })
         .collect();
-    let (input, layout) = pack(&requests, first_tag, width);
+    let runs = 1 + usize::from(tag >= 128);
+    let (input, layout) = pack(&requests, first_tag, width, (runs - 1) * requests.len());
     let jobs = input.as_chunks().0[..layout.jobs()].iter();
     let jobs: Vec<_> = jobs.map(Descriptor::from_bytes).collect();
     let span = |job: &Descriptor| {
         job.out_offset as usize * WORD_BYTES..(job.out_offset + job.out_words) as usize * WORD_BYTES
     };
+    // Every segment that is not empty is the key, once for each request.
+    let tag_of = |job: &Descriptor| {
+        let keys = (job.in0_words + job.in1_words) as usize * WORD_BYTES / KEY.len();
+        match job.sum_input {
+            0 => job.tag,
+            _ => checksum(job.tag ^ 0x101, &KEY.repeat(keys)),
+        }
+    };
 
     let mut reply: Vec<_> = (0..layout.output_bytes()).map(|at| at as u8).collect();
     for (index, job) in jobs.iter().enumerate() {
         let completion = Completion {
-            tag: job.tag,
+            tag: tag_of(job),
             status: Status::Ok as u8,
             core: 0,
             cycles: 1,
@@ -67,26 +76,39 @@ pub fn check(data: &[u8]) -> bool {
     };
     assert_eq!(reply.len(), layout.output_bytes());
     assert_eq!(finished.len(), requests.len());
-    let (mut places, mut job, mut at) = (jobs.iter().zip(reply.as_chunks().0), None, 0);
+    let (mut places, mut job, mut at) = (
+        jobs.iter()
+            .step_by(runs)
+            .zip(reply.as_chunks().0.chunks(runs)),
+        None,
+        0,
+    );
     for (result, request) in finished.iter().zip(&requests) {
         if !result.merged {
             job = places.next();
             at = job.map_or(0, |(job, _)| span(job).start);
         }
-        let (job, record) = job.expect("every request has a job");
-        let completion = Completion::from_bytes(record);
+        let (job, records) = job.expect("every request has a job");
+        let completions: Vec<_> = records.iter().map(Completion::from_bytes).collect();
+        assert_eq!(completions[0].cycles, result.cycles);
         assert_eq!(
-            (completion.tag, completion.cycles),
-            (job.tag, result.cycles)
+            result.confirmed,
+            completions[0].core != completions[runs - 1].core
         );
         match result.output {
             Ok(output) => {
-                assert_eq!(completion.status, Status::Ok as u8);
-                assert_eq!(completion.checksum, checksum(job.tag, &reply[span(job)]));
+                for completion in completions {
+                    assert_eq!(
+                        (completion.tag, completion.status),
+                        (tag_of(job), Status::Ok as u8)
+                    );
+                    assert_eq!(completion.checksum, checksum(job.tag, &reply[span(job)]));
+                }
                 assert_eq!(output, &reply[at..at + request.output_bytes]);
             }
             Err(status) => {
-                assert_eq!(status as u8, completion.status);
+                let failed = |it: &Completion| (it.tag, it.status) == (job.tag, status as u8);
+                assert!(completions.iter().any(failed));
                 assert!(!matches!(status, Status::Ok | Status::Pending));
             }
         }

@@ -37,9 +37,15 @@ fn echo(input: &[u8], layout: &Layout) -> Vec<u8> {
         let data = [&input[first], &input[second]].concat();
         output[span(job.out_offset, job.out_words)].copy_from_slice(&data);
         let completion = Completion {
-            tag: job.tag,
+            tag: match job.sum_input {
+                0 => job.tag,
+                _ => checksum(
+                    job.tag ^ u32::from(job.op) ^ u32::from(job.variant) << 8,
+                    &data,
+                ),
+            },
             status: Status::Ok as u8,
-            core: 0,
+            core: index as u8 % 3,
             cycles: 100,
             checksum: checksum(job.tag, &data),
         };
@@ -50,7 +56,7 @@ fn echo(input: &[u8], layout: &Layout) -> Vec<u8> {
 
 #[test]
 fn outputs_come_back_without_padding() {
-    let (input, layout) = pack(&jobs(), FIRST_TAG, 1);
+    let (input, layout) = pack(&jobs(), FIRST_TAG, 1, 0);
     let output = echo(&input, &layout);
     let finished = layout.parse(&output).unwrap();
     let outputs: Vec<_> = finished.iter().map(|job| job.output.unwrap()).collect();
@@ -67,7 +73,7 @@ fn outputs_come_back_without_padding() {
 
 #[test]
 fn only_shared_segments_are_shared() {
-    let (input, layout) = pack(&jobs(), FIRST_TAG, 1);
+    let (input, layout) = pack(&jobs(), FIRST_TAG, 1, 0);
     let table = descriptors(&input, &layout);
     assert_eq!(table[0].in0_offset, table[1].in0_offset);
     assert_ne!(table[0].in0_offset, table[2].in0_offset);
@@ -86,13 +92,13 @@ fn keys_with_the_same_checksum_are_not_taken_for_one() {
         inputs: [Segment::Shared(key), Segment::Own(&[])],
         ..jobs()[0]
     };
-    let (input, _) = pack(&[job(&keys[0]), job(&keys[1])], FIRST_TAG, 1);
+    let (input, _) = pack(&[job(&keys[0]), job(&keys[1])], FIRST_TAG, 1, 0);
     assert!(input.ends_with(keys.as_flattened()));
 }
 
 #[test]
 fn damaged_buffers_are_refused_with_the_cause() {
-    let (input, layout) = pack(&jobs(), FIRST_TAG, 1);
+    let (input, layout) = pack(&jobs(), FIRST_TAG, 1, 0);
     let good = echo(&input, &layout);
     let error = |output: &[u8]| layout.parse(output).err();
     assert_eq!(
@@ -104,7 +110,7 @@ fn damaged_buffers_are_refused_with_the_cause() {
     );
     assert_eq!(error(&vec![0; good.len()]), Some(ReplyError::Missing(0)));
     assert_eq!(
-        error(&echo(&pack(&jobs(), 5, 1).0, &layout)),
+        error(&echo(&pack(&jobs(), 5, 1, 0).0, &layout)),
         Some(ReplyError::Tag(0))
     );
     let mut undefined = good.clone();
@@ -114,7 +120,7 @@ fn damaged_buffers_are_refused_with_the_cause() {
 
 #[test]
 fn no_flipped_bit_yields_a_wrong_output() {
-    let (input, layout) = pack(&jobs(), FIRST_TAG, 1);
+    let (input, layout) = pack(&jobs(), FIRST_TAG, 1, 0);
     let good = echo(&input, &layout);
     let expected = layout.parse(&good).unwrap();
     for bit in 0..good.len() * 8 {
@@ -132,6 +138,65 @@ fn no_flipped_bit_yields_a_wrong_output() {
             }
             Err(error) => assert!(!matches!(error, ReplyError::Length { .. })),
         }
+    }
+}
+
+#[test]
+fn a_doubled_job_has_one_output_and_is_confirmed_only_by_two_cores() {
+    let (_, single) = pack(&jobs(), FIRST_TAG, 1, 0);
+    let (input, layout) = pack(&jobs(), FIRST_TAG, 1, 2);
+    assert_eq!(layout.jobs(), 5);
+    assert_eq!(
+        layout.output_bytes(),
+        single.output_bytes() + 2 * Completion::BYTES
+    );
+    let mut output = echo(&input, &layout);
+    let confirmed = |output: &[u8]| -> Vec<_> {
+        let finished = layout.parse(output).unwrap();
+        finished.iter().map(|job| job.confirmed).collect()
+    };
+    assert_eq!(confirmed(&output), [true, true, false]);
+    output.copy_within(..16, 16);
+    assert_eq!(confirmed(&output), [false, true, false]);
+}
+
+#[test]
+fn either_run_of_a_doubled_job_shows_up_the_other_whichever_writes_last() {
+    let (input, layout) = pack(&jobs()[2..], 7, 1, 1);
+    for (run, writes_last) in [(0, false), (0, true), (1, false), (1, true)] {
+        let mut output = echo(&input, &layout);
+        let mut wrong = KEY;
+        wrong[3] ^= 4;
+        output[16 * run + 12..][..4].copy_from_slice(&checksum(7, &wrong).to_le_bytes());
+        output[32..].copy_from_slice(if writes_last { &wrong } else { &KEY });
+        assert_eq!(
+            layout.parse(&output).err(),
+            Some(ReplyError::Disagreement(0))
+        );
+    }
+    for run in 0..2 {
+        let mut output = echo(&input, &layout);
+        let failed = Completion {
+            tag: 7,
+            status: Status::Timeout as u8,
+            ..Completion::default()
+        };
+        output[16 * run..][..16].copy_from_slice(&failed.to_bytes());
+        assert_eq!(
+            layout.parse(&output).unwrap()[0].output,
+            Err(Status::Timeout)
+        );
+    }
+}
+
+#[test]
+fn any_flipped_bit_of_a_doubled_jobs_input_shows() {
+    let (input, layout) = pack(&jobs(), FIRST_TAG, 1, 3);
+    for bit in 6 * Descriptor::BYTES * 8..input.len() * 8 {
+        let mut damaged = input.clone();
+        damaged[bit / 8] ^= 1 << (bit % 8);
+        let error = layout.parse(&echo(&damaged, &layout)).err();
+        assert!(matches!(error, Some(ReplyError::Input(_))), "bit {bit}");
     }
 }
 
@@ -157,7 +222,7 @@ fn neighbours_with_one_cached_key_merge_up_to_the_width() {
     let requests = &requests[..3];
     assert_eq!(Footprint::of(requests).key_bytes, 16);
 
-    let (mut input, layout) = pack(requests, FIRST_TAG, 2);
+    let (mut input, layout) = pack(requests, FIRST_TAG, 2, 0);
     assert_eq!(input.len(), 2 * Descriptor::BYTES + 3 * 8);
     assert_eq!(layout.key, Some((&first, &KEY[..9])));
 

@@ -7,8 +7,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use crc32fast::Hasher;
-use kempool_abi::{KeyDigest, WORD_BYTES};
+use kempool_abi::KeyDigest;
 use kempool_memlock::PageLock;
 use sha2::{Digest, Sha256};
 
@@ -35,7 +34,6 @@ struct Shared<B> {
     /// The algorithm that the forms belong to.
     algorithm: OnceLock<&'static Algorithm>,
     digest: OnceLock<KeyDigest>,
-    crc: OnceLock<Hasher>,
     form: Memo,
     storage: Storage,
 }
@@ -75,7 +73,6 @@ impl<B> Key<B> {
             bytes,
             algorithm: OnceLock::new(),
             digest: OnceLock::new(),
-            crc: OnceLock::new(),
             form: Memo::default(),
             storage,
         })))
@@ -125,23 +122,12 @@ impl PublicKey {
         self.shared().digest.get_or_init(hash)
     }
 
-    /// The CRC-32 of its bytes, padded with zeros to whole words, for [`Hasher::combine`].
-    pub fn crc32(&self) -> &Hasher {
-        self.shared().crc.get_or_init(|| {
-            let mut crc = Hasher::new();
-            crc.update(self);
-            crc.update(&[0; WORD_BYTES][..self.len().wrapping_neg() % WORD_BYTES]);
-            crc
-        })
-    }
-
-    /// Takes over the hashes of an equal key: comparing is quicker than hashing.
+    /// Takes over the hash of an equal key: comparing is quicker than hashing.
     pub(crate) fn learn_from(&self, other: &Self) {
         let ours = self.shared();
         if ours.digest.get().is_none() && **self == **other {
             // Not inside `get_or_init`: the two may be handles to one key.
             ours.digest.set(*other.digest()).ok();
-            ours.crc.set(other.crc32().clone()).ok();
         }
     }
 

@@ -377,10 +377,3 @@ fn a_form_never_serves_another_algorithm() {
         assert_eq!(Job::new(algorithm, input).unwrap().run(), Ok(expected));
     }
 }
-
-#[test]
-fn a_keys_checksum_covers_its_padding() {
-    let crc = |bytes: &[u8]| PublicKey::from(bytes).crc32().clone().finalize();
-    assert_eq!(crc(b"abc"), crc32fast::hash(b"abc\0\0\0\0\0"));
-    assert_eq!(crc(b"abcdefgh"), crc32fast::hash(b"abcdefgh"));
-}

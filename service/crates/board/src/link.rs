@@ -8,10 +8,11 @@ use std::{
     time::Duration,
 };
 
-use kempool_abi::{Finished, Layout, pack};
+use kempool_abi::{Finished, Layout, ReplyError, pack};
 use kempool_algorithms::Job;
 use kempool_pool::{
-    Bid, Board, Build, Fault, FaultKind, JobReply, Link, Order, OrderError, Pulse, Reply, Reports,
+    Batch, Bid, Board, Build, Fault, FaultKind, JobReply, Link, Order, OrderError, Pulse, Reply,
+    Reports,
 };
 use kempool_proto::board::{
     self as wire, CommandRequest, PulseRequest, ReportFaultRequest, RunBatchRequest,
@@ -40,15 +41,6 @@ pub struct AgentLink {
     next_tag: Arc<AtomicU32>,
     /// Held while a key is on its way, so that a second batch does not send it too.
     uploading: Arc<Mutex<()>>,
-}
-
-/// Why a batch is run.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Purpose {
-    Serving,
-    Testing,
-    /// With the cycles of each stage.
-    Measuring,
 }
 
 /// What the device counted during a batch.
@@ -89,13 +81,8 @@ impl Board for Agent {
 }
 
 impl Link for AgentLink {
-    async fn run(&self, build: &Build, jobs: &[Arc<Job>], known: bool) -> Result<Reply, Fault> {
-        let purpose = if known {
-            Purpose::Testing
-        } else {
-            Purpose::Serving
-        };
-        Ok(self.run_counted(build, jobs, purpose).await?.0)
+    async fn run(&self, build: &Build, batch: Batch<'_>) -> Result<Reply, Fault> {
+        Ok(self.run_counted(build, batch, false).await?.0)
     }
 
     async fn pulse(&self, bids: Vec<Bid>) -> Result<Pulse, Fault> {
@@ -177,19 +164,20 @@ impl AgentLink {
     pub(crate) async fn run_counted(
         &self,
         build: &Build,
-        jobs: &[Arc<Job>],
-        purpose: Purpose,
+        batch: Batch<'_>,
+        count_stages: bool,
     ) -> Result<(Reply, Counters), Fault> {
+        let jobs = batch.jobs;
         let specs: Vec<_> = jobs.iter().map(|job| job.encode()).collect();
         let first_tag = self.next_tag.fetch_add(jobs.len() as u32, Relaxed);
-        let (mut input, layout) = pack(&specs, first_tag, build.merge_width);
+        let (mut input, layout) = pack(&specs, first_tag, build.merge_width, batch.doubled);
         let request = RunBatchRequest {
             build_hash: build.hash,
             job_count: layout.jobs() as u32,
             input: mem::take(&mut *input).into(),
             output_bytes: layout.output_bytes() as u32,
-            count_stages: purpose == Purpose::Measuring,
-            known_answers: purpose == Purpose::Testing,
+            count_stages,
+            known_answers: batch.known_answers,
             server: self.server,
             key_sha256: layout.key.map_or_else(Vec::new, |(name, _)| name.to_vec()),
             key: Default::default(),
@@ -225,9 +213,12 @@ impl AgentLink {
 
 /// Checks a batch's output buffer, and turns it into the jobs' answers.
 fn read(jobs: &[Arc<Job>], layout: &Layout, output: &[u8]) -> Result<Vec<JobReply>, Fault> {
-    let finished = layout
-        .parse(output)
-        .map_err(|error| FaultKind::BadReply.because(error))?;
+    let finished = layout.parse(output).map_err(|error| match error {
+        ReplyError::Disagreement(_) => {
+            FaultKind::WrongAnswer.because(format!("a wrong answer: {error}"))
+        }
+        _ => FaultKind::BadReply.because(error),
+    })?;
     let reply = |(job, finished): (&Arc<Job>, Finished)| {
         let refuse = |error| {
             let (name, operation) = (job.algorithm().name, job.operation().name());
@@ -240,6 +231,7 @@ fn read(jobs: &[Arc<Job>], layout: &Layout, output: &[u8]) -> Result<Vec<JobRepl
             },
             cycles: finished.cycles,
             merged: finished.merged,
+            confirmed: finished.confirmed,
         })
     };
     jobs.iter().zip(finished).map(reply).collect()

@@ -4,12 +4,14 @@ use std::{sync::Arc, time::Duration};
 
 use kempool_abi::Footprint;
 use kempool_algorithms::Job;
-use kempool_pool::{Backend, Board, BoardState, Build, Condition, Fault, FaultKind, JobReply};
+use kempool_pool::{
+    Backend, Batch, Board, BoardState, Build, Condition, Fault, FaultKind, JobReply,
+};
 use kempool_settings::Address;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_stream::StreamExt;
 
-use crate::{Agent, AgentLink, link::Purpose};
+use crate::{Agent, AgentLink};
 
 const CONNECT_RETRY: Duration = Duration::from_millis(100);
 
@@ -53,7 +55,12 @@ pub async fn run_once(
         let limit = build.limit;
         return Err(FaultKind::Error.because(format!("the batch has {size}; the limit is {limit}")));
     }
-    let run = timeout_at(deadline, link.run_counted(&build, jobs, Purpose::Measuring)).await;
+    let batch = Batch {
+        jobs,
+        doubled: 0,
+        known_answers: false,
+    };
+    let run = timeout_at(deadline, link.run_counted(&build, batch, true)).await;
     let (reply, counters) = run.map_err(|_| late("the batch is still running"))??;
     Ok(BoardRun {
         jobs: reply.jobs,

@@ -1,6 +1,6 @@
 use kempool_abi::{ABI_VERSION, Footprint, STAGES};
 use kempool_pool::{
-    Backend, Bitstream, BoardState, Build, Condition, MAX_NAME_BYTES, Report, Standing,
+    AgentStatus, Backend, Bitstream, BoardState, Build, Condition, MAX_NAME_BYTES, Report,
 };
 use kempool_proto::board::{self as wire, Kind, State, WatchStatusResponse};
 
@@ -45,7 +45,7 @@ pub(crate) fn interpret(status: &WatchStatusResponse) -> Report {
     Report {
         name: printable(&status.name, MAX_NAME_BYTES),
         condition: condition(status),
-        standing: Standing {
+        agent: AgentStatus {
             loadable: offers(&status.loadable),
             barred: offers(&status.barred),
             loading,

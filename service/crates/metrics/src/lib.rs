@@ -1,8 +1,41 @@
 //! Lock-free counters and histograms, read as a snapshot that any exporter can walk.
 //!
-//! Every value of every label is listed up front, so no caller can add a series.
+//! Every value of every label is listed up front, so no caller can add a series. Threads count in
+//! shards of their own, which a snapshot adds up, so counting shares no cache line.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::{
+    num::NonZero,
+    sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+    thread,
+};
+
+/// How many cells fill the 128 bytes that some processors move between cores at a time.
+const CELLS_PER_LINE: usize = 16;
+
+/// Numbers that many threads add to.
+struct Cells {
+    shards: Vec<Vec<AtomicU64>>,
+}
+
+impl Cells {
+    fn new(count: usize) -> Self {
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        let shard = |_| (0..count + CELLS_PER_LINE).map(|_| 0.into()).collect();
+        let shards = (0..(4 * cores).next_power_of_two()).map(shard).collect();
+        Self { shards }
+    }
+
+    fn add(&self, cell: usize, amount: u64) {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static THREAD: usize = THREADS.fetch_add(1, Relaxed));
+        let shard = THREAD.with(|number| number & (self.shards.len() - 1));
+        self.shards[shard][cell].fetch_add(amount, Relaxed);
+    }
+
+    fn total(&self, cell: usize) -> u64 {
+        self.shards.iter().map(|it| it[cell].load(Relaxed)).sum()
+    }
+}
 
 /// A metric at one moment.
 #[derive(Clone, Debug)]
@@ -58,13 +91,13 @@ pub struct Counters<const N: usize> {
     name: &'static str,
     help: &'static str,
     labels: [Label; N],
-    cells: Vec<AtomicU64>,
+    cells: Cells,
 }
 
 impl<const N: usize> Counters<N> {
     /// Counters at zero.
     pub fn new(name: &'static str, help: &'static str, labels: [Label; N]) -> Self {
-        let cells = zeros(labels.iter().map(|(_, values)| values.len()).product());
+        let cells = Cells::new(labels.iter().map(|(_, values)| values.len()).product());
         Self {
             name,
             help,
@@ -78,35 +111,41 @@ impl<const N: usize> Counters<N> {
         self.add(positions, 1);
     }
 
-    /// Adds `count` to that series.
-    pub fn add(&self, positions: [usize; N], count: u64) {
-        let cell = self
-            .labels
-            .iter()
-            .zip(positions)
-            .fold(0, |cell, ((_, values), position)| {
-                assert!(position < values.len());
-                cell * values.len() + position
-            });
-        self.cells[cell].fetch_add(count, Relaxed);
+    /// Adds any amount to that series.
+    pub fn add(&self, positions: [usize; N], amount: u64) {
+        self.cells.add(self.cell(positions), amount);
+    }
+
+    /// That series' count.
+    pub fn total(&self, positions: [usize; N]) -> u64 {
+        self.cells.total(self.cell(positions))
+    }
+
+    fn cell(&self, positions: [usize; N]) -> usize {
+        (self.labels.iter().zip(positions)).fold(0, |cell, ((_, values), position)| {
+            assert!(position < values.len());
+            cell * values.len() + position
+        })
     }
 
     /// Every series, those still at zero too.
     pub fn snapshot(&self) -> Metric {
-        let sample = |(mut cell, count): (usize, &AtomicU64)| {
+        let series = self.labels.iter().map(|(_, it)| it.len()).product();
+        let sample = |mut cell: usize| {
+            let count = self.cells.total(cell);
             let mut labels = [""; N];
             for (label, (_, values)) in labels.iter_mut().zip(&self.labels).rev() {
                 *label = values[cell % values.len()];
                 cell /= values.len();
             }
-            Sample::new(&labels, count.load(Relaxed) as f64)
+            Sample::new(&labels, count as f64)
         };
         Metric {
             name: self.name,
             help: self.help,
             kind: Kind::Counter,
             label_names: self.labels.iter().map(|(name, _)| *name).collect(),
-            samples: self.cells.iter().enumerate().map(sample).collect(),
+            samples: (0..series).map(sample).collect(),
         }
     }
 }
@@ -126,14 +165,14 @@ pub struct Histograms {
     help: &'static str,
     label: Label,
     buckets: Buckets,
-    /// For each label value: its sum, and a count for each bound and for infinity.
-    series: Vec<(AtomicU64, Vec<AtomicU64>)>,
+    /// For each label value: a count for each bound and for infinity, and then the sum.
+    series: Vec<Cells>,
 }
 
 impl Histograms {
     /// Empty histograms.
     pub fn new(name: &'static str, help: &'static str, label: Label, buckets: Buckets) -> Self {
-        let empty = |_| (AtomicU64::new(0), zeros(buckets.bounds.len() + 1));
+        let empty = |_| Cells::new(buckets.bounds.len() + 2);
         Self {
             name,
             help,
@@ -145,26 +184,27 @@ impl Histograms {
 
     /// Records `value` in the series whose label value is at `position`.
     pub fn observe(&self, position: usize, value: u64) {
-        let (sum, counts) = &self.series[position];
-        counts[self.buckets.bounds.partition_point(|&bound| bound < value)].fetch_add(1, Relaxed);
-        sum.fetch_add(value, Relaxed);
+        let (cells, bounds) = (&self.series[position], self.buckets.bounds);
+        cells.add(bounds.partition_point(|&bound| bound < value), 1);
+        cells.add(bounds.len() + 1, value);
     }
 
     /// Every series.
     pub fn snapshot(&self) -> Metric {
         let Buckets { bounds, per_unit } = self.buckets;
-        let sample = |(label, (sum, counts)): (&&str, &(AtomicU64, Vec<AtomicU64>))| {
+        let sample = |(label, cells): (&&str, &Cells)| {
+            let sum = cells.total(bounds.len() + 1);
             let bounds = bounds
                 .iter()
                 .map(|&bound| bound as f64 / per_unit)
                 .chain([f64::INFINITY]);
-            let totals = counts.iter().scan(0, |total, count| {
-                *total += count.load(Relaxed);
+            let totals = (0..).scan(0, |total, cell| {
+                *total += cells.total(cell);
                 Some(*total)
             });
             Sample {
                 buckets: bounds.zip(totals).collect(),
-                ..Sample::new(&[label], sum.load(Relaxed) as f64 / per_unit)
+                ..Sample::new(&[label], sum as f64 / per_unit)
             }
         };
         Metric {
@@ -177,10 +217,6 @@ impl Histograms {
     }
 }
 
-fn zeros(count: usize) -> Vec<AtomicU64> {
-    (0..count).map(|_| AtomicU64::new(0)).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -191,7 +227,7 @@ mod tests {
         let counters = Counters::new("n_total", "", labels);
         counters.increment([1, 0]);
         counters.increment([0, 2]);
-        counters.increment([0, 2]);
+        thread::scope(|scope| drop(scope.spawn(|| counters.increment([0, 2]))));
         let mut samples = counters.snapshot().samples;
         assert_eq!(samples.len(), 6);
         samples.retain(|sample| sample.value > 0.0);

@@ -1,83 +1,35 @@
 use std::{
     future::poll_fn,
     mem,
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    task::{Context, Poll, Waker},
+    sync::{Arc, atomic::Ordering::Relaxed},
+    task::{Context, Poll},
 };
 
-use tokio::time::Instant;
-
 use crate::{
-    Failure, Outcome, Owner, Placement, Request,
-    item::Item,
-    pool::{Shared, lock},
+    contention::lock,
+    item::{Call, weight},
+    request::{Outcome, Owner, Request},
+    router::{admission::admit, round::Router},
 };
 
 /// One call's or stream's access to the pool. Every request gets exactly one outcome; dropping the
 /// caller cancels those that have none yet.
 pub struct Caller {
-    shared: Arc<Shared>,
-    inbox: Arc<Inbox>,
+    router: Arc<Router>,
+    call: Arc<Call>,
     outstanding: usize,
     outstanding_bytes: usize,
 }
 
-/// Where a caller's outcomes gather.
-pub(crate) struct Inbox {
-    pub(crate) owner: Owner,
-    abandoned: AtomicBool,
-    tray: Mutex<Tray>,
-}
-
-#[derive(Default)]
-struct Tray {
-    outcomes: Vec<(u64, Outcome)>,
-    /// The weight of their items.
-    bytes: usize,
-    /// Who to wake, once there are this many outcomes.
-    waiter: Option<(Waker, usize)>,
-}
-
-/// Wakes a caller when it is dropped. Whoever has more outcomes to deliver holds it until the last.
-pub(crate) struct Wake(Waker);
-
-impl Drop for Wake {
-    fn drop(&mut self) {
-        self.0.wake_by_ref();
-    }
-}
-
-impl Inbox {
-    pub(crate) fn new(owner: Owner) -> Arc<Self> {
-        Arc::new(Self {
-            owner,
-            abandoned: AtomicBool::new(false),
-            tray: Mutex::default(),
-        })
-    }
-
-    pub(crate) fn is_abandoned(&self) -> bool {
-        self.abandoned.load(Relaxed)
-    }
-
-    pub(crate) fn deliver(&self, ticket: u64, outcome: Outcome, weight: usize) -> Option<Wake> {
-        let mut tray = lock(&self.tray);
-        tray.outcomes.push((ticket, outcome));
-        tray.bytes += weight;
-        let count = tray.outcomes.len();
-        let waiter = tray.waiter.take_if(|(_, wanted)| count >= *wanted);
-        waiter.map(|(waker, _)| Wake(waker))
-    }
-}
-
 impl Caller {
-    pub(crate) fn new(shared: Arc<Shared>, owner: Owner) -> Self {
+    pub(crate) fn new(router: Arc<Router>, owner: Owner) -> Self {
         Self {
-            shared,
-            inbox: Inbox::new(owner),
+            router,
+            call: Arc::new(Call {
+                owner,
+                cancelled: false.into(),
+                inbox: Default::default(),
+            }),
             outstanding: 0,
             outstanding_bytes: 0,
         }
@@ -86,29 +38,9 @@ impl Caller {
     /// Queues the requests together, so that an idle board gets them as one batch. Never waits.
     pub fn submit(&mut self, requests: Vec<Request>) {
         self.outstanding += requests.len();
-        lock(&self.inbox.tray).outcomes.reserve(requests.len());
-        let now = Instant::now();
-        let mut items = Vec::with_capacity(requests.len());
-        for mut request in requests {
-            let find = |digest, key: &_| self.shared.keys().find(self.inbox.owner, digest, key);
-            request.job.share_private_key(find);
-            let mut item = Item::new(request, Arc::clone(&self.inbox), now);
-            self.outstanding_bytes += item.weight();
-            // A bad key must get its own error whatever state the boards are in. Other work is
-            // checked by the library or on its way to a board, so that none is checked twice.
-            item.checked = item.placement == Placement::Hardware && !item.job.needs_preparing();
-            if item.checked
-                && let Err(error) = item.job.check_keys()
-            {
-                item.finish(Err(Failure::Invalid(error)), &self.shared.metrics);
-            } else {
-                items.push(item);
-            }
-        }
-        // Refusals are freed, and their callers woken, outside the lock.
-        for (item, failure) in self.shared.update(|scheduler| scheduler.admit(items, now)) {
-            item.finish(Err(failure), &self.shared.metrics);
-        }
+        self.outstanding_bytes += requests.iter().map(|it| weight(&it.job)).sum::<usize>();
+        lock(&self.call.inbox).outcomes.reserve(requests.len());
+        admit(&self.router, &self.call, requests);
     }
 
     /// How many requests have outcomes that have not been collected.
@@ -127,14 +59,14 @@ impl Caller {
         context: &Context<'_>,
         wanted: usize,
     ) -> Poll<Vec<(u64, Outcome)>> {
-        let mut tray = lock(&self.inbox.tray);
-        if tray.outcomes.len() < wanted {
-            tray.waiter = Some((context.waker().clone(), wanted));
+        let mut inbox = lock(&self.call.inbox);
+        if inbox.outcomes.len() < wanted {
+            inbox.waiter = Some((context.waker().clone(), wanted));
             return Poll::Pending;
         }
-        self.outstanding -= tray.outcomes.len();
-        self.outstanding_bytes -= mem::take(&mut tray.bytes);
-        Poll::Ready(mem::take(&mut tray.outcomes))
+        self.outstanding -= inbox.outcomes.len();
+        self.outstanding_bytes -= mem::take(&mut inbox.bytes);
+        Poll::Ready(mem::take(&mut inbox.outcomes))
     }
 
     /// Waits for every outstanding outcome. They come in no particular order.
@@ -145,10 +77,6 @@ impl Caller {
 
 impl Drop for Caller {
     fn drop(&mut self) {
-        if self.outstanding > 0 {
-            self.inbox.abandoned.store(true, Relaxed);
-            self.shared
-                .update(|scheduler| scheduler.sweep_by(Instant::now()));
-        }
+        self.call.cancelled.store(true, Relaxed);
     }
 }

@@ -1,182 +1,211 @@
+//! A request inside the pool. It is in one place at a time, and gets exactly one outcome.
+
 use std::{
     collections::VecDeque,
-    sync::{Arc, LazyLock},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    task::Waker,
     time::Duration,
 };
 
 use kempool_abi::KeyDigest;
-use kempool_algorithms::{ALGORITHMS, Algorithm, Hardware, Job, Operation};
+use kempool_algorithms::Job;
 use tokio::time::Instant;
 
 use crate::{
-    Bitstream, Failure, Fallback, FaultKind, Outcome, Owner, Placement, Request,
-    caller::{Inbox, Wake},
+    contention::lock,
+    fault::FaultKind,
+    kind::JobKind,
     metrics::Metrics,
+    permit::Permit,
+    request::{Failure, Fallback, Outcome, Owner, Placement, Recompute, Request},
 };
 
 /// A client's timer starts before ours, so it hangs up a little before our copy of its deadline.
 const DEADLINE_SKEW: Duration = Duration::from_millis(25);
 
-/// An algorithm and an operation: the unit of queueing and of speed measurement.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Lane(pub(crate) usize);
-
-impl Lane {
-    pub(crate) const COUNT: usize = ALGORITHMS.len() * Operation::ALL.len();
-
-    pub(crate) fn all() -> impl Iterator<Item = Self> {
-        (0..Self::COUNT).map(Self)
-    }
-
-    pub(crate) fn new(algorithm: &Algorithm, operation: Operation) -> Self {
-        Self(algorithm.index() * Operation::ALL.len() + operation as usize)
-    }
-
-    pub(crate) fn of(job: &Job) -> Self {
-        Self::new(job.algorithm(), job.operation())
-    }
-
-    pub(crate) fn algorithm(self) -> &'static Algorithm {
-        &ALGORITHMS[self.0 / Operation::ALL.len()]
-    }
-
-    pub(crate) fn operation(self) -> Operation {
-        Operation::ALL[self.0 % Operation::ALL.len()]
-    }
-
-    pub(crate) fn hardware(self) -> Option<&'static Hardware> {
-        self.algorithm().hardware_for(self.operation())
-    }
-
-    pub(crate) fn runs_on(self, bitstream: Bitstream) -> bool {
-        self.hardware().is_some_and(|it| bitstream.serves(it))
-    }
-
-    /// The first lane whose jobs are the same to a core as this one's.
-    pub(crate) fn on_board(self) -> Self {
-        static FIRST: LazyLock<Vec<Lane>> = LazyLock::new(|| {
-            let kind = |lane: Lane| {
-                let hardware = lane.hardware()?;
-                let mode = hardware.codec.mode(lane.algorithm());
-                Some((hardware.family_id, hardware.variant, lane.operation(), mode))
-            };
-            let first = |lane| Lane::all().find(|&other| kind(other) == kind(lane));
-            Lane::all().filter_map(first).collect()
-        });
-        FIRST[self.0]
-    }
+/// What one caller's items share.
+pub(crate) struct Call {
+    pub(crate) owner: Owner,
+    pub(crate) cancelled: AtomicBool,
+    pub(crate) inbox: Mutex<Inbox>,
 }
 
-/// A request inside the pool. It has one owner at a time, and [`Item::finish`] consumes it.
-pub(crate) struct Item {
+/// Where a caller's outcomes gather.
+#[derive(Default)]
+pub(crate) struct Inbox {
+    pub(crate) outcomes: Vec<(u64, Outcome)>,
+    /// The weight of their items.
+    pub(crate) bytes: usize,
+    /// Who to wake, once there are this many outcomes.
+    pub(crate) waiter: Option<(Waker, usize)>,
+}
+
+/// The stage of an item whose keys have not been checked. Software takes it as it is.
+pub(crate) struct Admitted {
+    pub(crate) fallback: Option<Fallback>,
+}
+
+/// The stage of an item whose keys are valid and in the form that cores take. Boards take no other.
+pub(crate) struct Prepared {
+    /// Its key's name in a board's cache, which items must share to merge.
+    pub(crate) key: Option<KeyDigest>,
+    /// How often a board has failed with it, and how the last one did.
+    pub(crate) failures: Option<(u8, FaultKind)>,
+}
+
+pub(crate) struct Item<Stage> {
     pub(crate) job: Arc<Job>,
-    pub(crate) lane: Lane,
+    pub(crate) kind: JobKind,
     pub(crate) placement: Placement,
+    pub(crate) recompute: Recompute,
     pub(crate) arrived: Instant,
     pub(crate) deadline: Instant,
-    /// Whether the job is known to be valid, and is ready for a board.
-    pub(crate) checked: bool,
-    /// Once checked: its key's name in a board's cache, which items must share to merge.
-    pub(crate) key: Option<KeyDigest>,
-    /// While bound for a board: when to stop waiting for it and use software.
-    pub(crate) rescue: Option<Instant>,
-    /// While on a board: its share of the backlog.
-    pub(crate) cycles: u64,
-    pub(crate) fallback: Option<Fallback>,
-    /// How often a board has failed with it, and how the last one did.
-    pub(crate) attempts: u8,
-    pub(crate) fault: Option<FaultKind>,
-    ticket: u64,
-    inbox: Arc<Inbox>,
+    /// When it must leave the place where it waits: its deadline, or sooner for software.
+    pub(crate) due: Instant,
+    pub(crate) permit: Permit,
+    pub(crate) stage: Stage,
+    promise: Promise,
 }
 
-impl Item {
-    pub(crate) fn new(request: Request, inbox: Arc<Inbox>, now: Instant) -> Self {
-        let Request {
-            ticket,
-            job,
-            placement,
-            deadline,
-        } = request;
+/// The duty to answer. If a panic drops it, the caller hears of an internal failure.
+struct Promise {
+    call: Arc<Call>,
+    ticket: u64,
+    weight: usize,
+    kept: bool,
+}
+
+impl Promise {
+    fn keep(&mut self, outcome: Outcome) -> Option<Waker> {
+        self.kept = true;
+        let mut inbox = lock(&self.call.inbox);
+        inbox.outcomes.push((self.ticket, outcome));
+        inbox.bytes += self.weight;
+        let count = inbox.outcomes.len();
+        let waiter = inbox.waiter.take_if(|(_, wanted)| count >= *wanted);
+        waiter.map(|(waker, _)| waker)
+    }
+}
+
+impl Drop for Promise {
+    fn drop(&mut self) {
+        if !self.kept {
+            (self.keep(Err(Failure::Internal)).into_iter()).for_each(Waker::wake);
+        }
+    }
+}
+
+/// The memory that a job's input and its answer take.
+pub(crate) fn weight(job: &Job) -> usize {
+    job.input_bytes() + job.output_bytes()
+}
+
+impl Item<Admitted> {
+    /// The item takes its own part of `room`.
+    pub(crate) fn new(request: Request, call: &Arc<Call>, room: &mut Permit, now: Instant) -> Self {
         Self {
-            lane: Lane::of(&job),
-            job: Arc::new(job),
-            placement,
+            kind: JobKind::of(&request.job),
+            placement: request.placement,
+            recompute: request.recompute,
             arrived: now,
-            deadline,
-            checked: false,
-            key: None,
-            rescue: None,
-            cycles: 0,
-            fallback: None,
-            attempts: 0,
-            fault: None,
-            ticket,
-            inbox,
+            deadline: request.deadline,
+            due: request.deadline,
+            permit: room.split(request.job.input_bytes()),
+            stage: Admitted { fallback: None },
+            promise: Promise {
+                call: Arc::clone(call),
+                ticket: request.ticket,
+                weight: weight(&request.job),
+                kept: false,
+            },
+            job: Arc::new(request.job),
+        }
+    }
+
+    /// For an item whose job has passed [`Job::prepare`], or [`Job::check_keys`] if that is enough.
+    pub(crate) fn into_prepared(self) -> Item<Prepared> {
+        let key = self.job.cached_key().copied();
+        self.at(Prepared {
+            key,
+            failures: None,
+        })
+    }
+}
+
+impl<Stage> Item<Stage> {
+    pub(crate) fn at<Next>(self, stage: Next) -> Item<Next> {
+        Item {
+            job: self.job,
+            kind: self.kind,
+            placement: self.placement,
+            recompute: self.recompute,
+            arrived: self.arrived,
+            deadline: self.deadline,
+            due: self.deadline,
+            permit: self.permit,
+            stage,
+            promise: self.promise,
         }
     }
 
     pub(crate) fn owner(&self) -> Owner {
-        self.inbox.owner
+        self.promise.call.owner
     }
 
-    /// The memory that its input and its answer take.
-    pub(crate) fn weight(&self) -> usize {
-        self.job.input_bytes() + self.job.output_bytes()
-    }
-
-    /// When the item must next be looked at.
-    pub(crate) fn due(&self) -> Instant {
-        self.rescue.unwrap_or(self.deadline)
-    }
-
-    /// Whether it must leave the place where it waits.
     pub(crate) fn is_due(&self, now: Instant) -> bool {
-        self.due() <= now || self.inbox.is_abandoned()
+        self.due <= now || self.promise.call.cancelled.load(Relaxed)
     }
 
     /// Why nobody wants the answer any more.
     pub(crate) fn obsolete(&self, now: Instant) -> Option<Failure> {
-        match self.inbox.is_abandoned() {
+        match self.promise.call.cancelled.load(Relaxed) {
             true if now + DEADLINE_SKEW < self.deadline => Some(Failure::Cancelled),
             false if now < self.deadline => None,
             _ => Some(Failure::Deadline),
         }
     }
-
-    /// What to tell a caller for whom no board is left: the fault that it met, if it met one.
-    pub(crate) fn blame(&self, absence: Failure) -> Failure {
-        self.fault.map_or(absence, Failure::BoardFailed)
-    }
-
-    pub(crate) fn finish(self, outcome: Outcome, metrics: &Metrics) -> Option<Wake> {
-        metrics.count_outcome(self.lane, &outcome, self.arrived.elapsed());
-        self.inbox.deliver(self.ticket, outcome, self.weight())
-    }
 }
 
-/// Moves the items that are due from `queue` to `due`, keeping both in order.
-pub(crate) fn take_due(queue: &mut VecDeque<Item>, now: Instant, due: &mut Vec<Item>) {
-    if queue.iter().any(|item| item.is_due(now)) {
-        let (taken, kept): (Vec<_>, _) = queue.drain(..).partition(|item| item.is_due(now));
-        due.extend(taken);
-        *queue = kept.into();
+/// Frees the items' room, and then answers them. Callers are woken last: a stream that woke at its
+/// first answer would take this core, and send that answer alone.
+pub(crate) fn finish<Stage>(mut ended: Vec<(Item<Stage>, Outcome)>, metrics: &Metrics) {
+    if ended.is_empty() {
+        return;
     }
+    Permit::release_all(ended.iter_mut().map(|(item, _)| &mut item.permit));
+    let (now, mut wakers) = (Instant::now(), Vec::new());
+    for (mut item, outcome) in ended {
+        metrics.count_outcome(item.kind, &outcome, now - item.arrived);
+        wakers.extend(item.promise.keep(outcome));
+    }
+    wakers.into_iter().for_each(Waker::wake);
 }
 
-#[cfg(test)]
-mod tests {
-    use kempool_algorithms::find;
+/// Takes the items that are due out of `queue`, keeping both in order.
+pub(crate) fn take_due<Stage>(queue: &mut VecDeque<Item<Stage>>, now: Instant) -> Vec<Item<Stage>> {
+    if !queue.iter().any(|item| item.is_due(now)) {
+        return Vec::new();
+    }
+    let (due, kept): (Vec<_>, _) = queue.drain(..).partition(|item| item.is_due(now));
+    *queue = kept.into();
+    due
+}
 
-    use super::*;
-
-    /// So a board's self-test runs both kinds of key generation, and each has its own speed.
-    #[test]
-    fn an_f_set_differs_from_its_size_in_key_generation_alone() {
-        for operation in Operation::ALL {
-            let [plain, f] = ["mceliece348864", "mceliece348864f"]
-                .map(|name| Lane::new(find(name).unwrap(), operation).on_board());
-            assert_eq!(plain != f, operation == Operation::Keygen);
+/// Splits things by a key, keeping the order within each group. No group is empty.
+pub(crate) fn grouped<T, K: Ord>(mut things: Vec<T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
+    if !things.is_sorted_by_key(&key) {
+        things.sort_by_key(&key);
+    }
+    let mut groups = Vec::new();
+    while let Some(last) = things.last().map(&key) {
+        match things.partition_point(|it| key(it) < last) {
+            0 => groups.push(std::mem::take(&mut things)),
+            start => groups.push(things.split_off(start)),
         }
     }
+    groups.reverse();
+    groups
 }

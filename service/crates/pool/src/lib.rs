@@ -1,45 +1,55 @@
-//! Queues jobs, and runs each on a board or in software.
+//! Routes each job to a device: the software workers, or one of the boards.
 //!
-//! All bookkeeping is in one `Scheduler` behind one lock, which is never held while computing or
-//! waiting. Around it run software workers, a supervisor for each board, and a sweeper that acts
-//! on deadlines. Nothing here names an algorithm. `docs/pool.md` gives the policy in prose.
+//! Each device owns its queue and publishes an estimate. Placement is a pure function of an item
+//! and those estimates. No lock spans devices or algorithms, and nothing here names an algorithm.
+//! Each module uses only those in the groups above its own, or beside it without a circle.
+//! `docs/pool.md` gives the policy in prose.
 
-mod bids;
-mod board;
-mod caller;
-mod contact;
-mod demand;
-mod fair;
-mod feeder;
-mod flight;
-mod item;
-mod keys;
-mod known;
-mod metrics;
-mod orders;
-mod patience;
-mod placement;
-mod pool;
+// What goes in and comes out.
+mod fault;
+mod kind;
+mod link;
+mod names;
 mod request;
-mod scheduler;
-mod slot;
-mod software;
-mod speed;
-mod supervisor;
-mod survey;
 mod view;
 
-pub use board::{
-    Bid, Bitstream, Board, Build, Condition, Fault, FaultKind, JobReply, Link, Pulse, Reply,
-    Report, Reports, Standing,
-};
+// An item, its room in a queue, and the queues.
+mod contention;
+mod item;
+mod metrics;
+mod permit;
+mod queue;
+
+// The devices.
+mod board;
+mod device;
+mod keys;
+mod software;
+mod verify;
+mod workers;
+
+// The choice among them.
+mod bitstreams;
+mod directory;
+mod placement;
+mod router;
+
+mod caller;
+mod pool;
+
 pub use caller::Caller;
-pub use keys::Owner;
+pub use fault::{Fault, FaultKind};
+pub use link::{
+    AgentStatus, Batch, Bid, Bitstream, Board, BoardState, Build, Condition, JobReply, Link, Order,
+    OrderError, Pulse, Reply, Report, Reports,
+};
 pub use metrics::Refused;
-pub use orders::{Order, OrderError};
-pub use pool::{BoardId, Pool};
-pub use request::{Answer, Backend, Execution, Failure, Fallback, Outcome, Placement, Request};
-pub use view::{BoardState, BoardView, MAX_NAME_BYTES};
+pub use pool::Pool;
+pub use request::{
+    Answer, Backend, Execution, Failure, Fallback, Outcome, Owner, Placement, Recompute, Request,
+    Timing,
+};
+pub use view::{BoardId, BoardView, MAX_NAME_BYTES};
 
 #[cfg(test)]
 mod tests;

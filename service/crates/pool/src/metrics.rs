@@ -4,7 +4,12 @@ use kempool_algorithms::{ALGORITHMS, Algorithm, Operation};
 use kempool_metrics::{Buckets, Counters, Histograms, Kind, Metric, Sample};
 
 use crate::{
-    Backend, BoardState, BoardView, Failure, Fallback, Outcome, item::Lane, scheduler::Usage,
+    contention,
+    kind::JobKind,
+    link::BoardState,
+    permit::Capacity,
+    request::{Backend, Failure, Fallback, Outcome},
+    view::BoardView,
 };
 
 const OUTCOMES: [&str; 7] = [
@@ -91,7 +96,7 @@ impl Metrics {
             ),
             queue: by_backend(
                 "kempool_queue_seconds",
-                "Time from an operation's arrival until its batch started.",
+                "Time that an answered operation waited until its batch started.",
                 SECONDS,
             ),
             transfer: by_backend(
@@ -108,11 +113,12 @@ impl Metrics {
         }
     }
 
-    pub(crate) fn count_outcome(&self, lane: Lane, outcome: &Outcome, time: Duration) {
+    pub(crate) fn count_outcome(&self, kind: JobKind, outcome: &Outcome, time: Duration) {
         let (backend, outcome) = match outcome {
             Ok(answer) => {
                 let backend = answer.execution.backend as usize;
                 self.total.observe(backend, micros(time));
+                (self.queue).observe(backend, micros(answer.execution.timing.queue));
                 (backend, OK)
             }
             Err(failure) => (
@@ -130,7 +136,7 @@ impl Metrics {
                 },
             ),
         };
-        let (algorithm, operation) = (lane.algorithm().index(), lane.operation() as usize);
+        let (algorithm, operation) = (kind.algorithm().index(), kind.operation() as usize);
         self.operations
             .increment([algorithm, operation, backend, outcome]);
     }
@@ -140,11 +146,12 @@ impl Metrics {
         algorithm: Option<&Algorithm>,
         operation: Option<Operation>,
         why: Refused,
+        count: usize,
     ) {
         let algorithm = algorithm.map_or(ALGORITHMS.len(), Algorithm::index);
         let operation = operation.map_or(Operation::ALL.len(), |operation| operation as usize);
-        self.operations
-            .increment([algorithm, operation, NO_BACKEND, why as usize]);
+        let series = [algorithm, operation, NO_BACKEND, why as usize];
+        self.operations.add(series, count as u64);
     }
 
     pub(crate) fn count_fallback(&self, reason: Fallback) {
@@ -153,10 +160,6 @@ impl Metrics {
 
     pub(crate) fn count_retry(&self, reason: Fallback) {
         self.retries.increment([reason as usize]);
-    }
-
-    pub(crate) fn observe_queue(&self, backend: Backend, time: Duration) {
-        self.queue.observe(backend as usize, micros(time));
     }
 
     pub(crate) fn observe_batch(
@@ -175,7 +178,7 @@ impl Metrics {
 
     pub(crate) fn snapshot(
         &self,
-        usage: &[[Usage; 2]],
+        capacity: &Capacity,
         keys: usize,
         boards: &[BoardView],
     ) -> Vec<Metric> {
@@ -191,6 +194,13 @@ impl Metrics {
             label_names: Vec::new(),
             samples: vec![Sample::new(&[], keys as f64)],
         };
+        let shared = Metric {
+            name: "kempool_shared_state_seconds_total",
+            help: "Time that the pool spent on locks and counters that all callers share.",
+            kind: Kind::Counter,
+            label_names: Vec::new(),
+            samples: vec![Sample::new(&[], contention::total().as_secs_f64())],
+        };
         let histograms = [
             &self.total,
             &self.queue,
@@ -198,10 +208,10 @@ impl Metrics {
             &self.compute,
             &self.batch_size,
         ];
-        [operations, self.fallbacks.snapshot(), retries, keys]
+        [operations, self.fallbacks.snapshot(), retries, keys, shared]
             .into_iter()
             .chain(histograms.map(Histograms::snapshot))
-            .chain(queue_metrics(usage))
+            .chain(queue_metrics(capacity))
             .chain(board_metrics(boards))
             .collect()
     }
@@ -211,34 +221,30 @@ fn micros(time: Duration) -> u64 {
     time.as_micros() as u64
 }
 
-fn queue_metrics(usage: &[[Usage; 2]]) -> [Metric; 2] {
-    let gauge = |name, help, read: fn(&Usage) -> usize| {
-        let sample = |lane: Lane| {
-            let total: usize = usage[lane.0].iter().map(read).sum();
-            Sample::new(
-                &[lane.algorithm().name, lane.operation().name()],
-                total as f64,
-            )
+fn queue_metrics(capacity: &Capacity) -> [Metric; 2] {
+    let gauge = |name, help, read: fn((usize, usize)) -> usize| {
+        let sample = |kind: JobKind| {
+            let labels = [kind.algorithm().name, kind.operation().name()];
+            Sample::new(&labels, read(capacity.used(kind)) as f64)
         };
-        let (label_names, samples) = (vec!["algorithm", "operation"], Lane::all().map(sample));
         Metric {
             name,
             help,
             kind: Kind::Gauge,
-            label_names,
-            samples: samples.collect(),
+            label_names: vec!["algorithm", "operation"],
+            samples: JobKind::all().map(sample).collect(),
         }
     };
     [
         gauge(
             "kempool_queue_items",
             "Operations that are queued or on a board.",
-            |u| u.items,
+            |(items, _)| items,
         ),
         gauge(
             "kempool_queue_bytes",
             "The input of operations queued or on a board.",
-            |u| u.bytes,
+            |(_, bytes)| bytes,
         ),
     ]
 }
@@ -309,7 +315,7 @@ fn board_metrics(boards: &[BoardView]) -> [Metric; 8] {
             "kempool_board_loads_total",
             "Bitstreams that a board's agent has loaded since its first.",
             Kind::Counter,
-            |board| board.standing.loads,
+            |board| board.agent.loads,
         ),
         each(
             "kempool_board_buffer_bytes",

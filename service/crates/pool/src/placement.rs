@@ -1,118 +1,179 @@
-//! Where an item goes, and whether it is let in at all.
+//! Where an item goes: a pure function of the item and the devices' estimates.
 
 use std::time::Duration;
 
-use tokio::time::Instant;
+use kempool_abi::KeyDigest;
 
 use crate::{
-    BoardId, BoardState, Failure, Fallback, Placement,
-    item::{Item, Lane},
-    scheduler::Scheduler,
+    device::Estimate,
+    request::{Failure, Fallback, Placement},
 };
 
 /// Default-placement work is rerun in software once a board has kept it for this many budgets.
 const RESCUE_BUDGETS: u32 = 5;
+/// The most that an item waits longer on one board than on another, to save a batch.
+const MAX_GATHERING: Duration = Duration::from_micros(500);
+/// About what it costs to send a board a key, hash it there and copy it into place.
+const UPLOAD_TIME_PER_BYTE: Duration = Duration::from_nanos(20);
 
+/// What placement knows of an item.
+#[derive(Clone, Copy)]
+pub(crate) struct Needs {
+    pub(crate) placement: Placement,
+    pub(crate) waited: Duration,
+    pub(crate) time_left: Duration,
+    /// The name and size of its key in a board's cache.
+    pub(crate) key: Option<(KeyDigest, usize)>,
+}
+
+/// Why no board takes a kind of job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Absence {
+    /// The server has none at all, so software is no fallback.
+    NoBoards,
+    /// None has a bitstream for it.
+    Unsupported,
+    Starting,
+    NotLoaded,
+    LoadFailed,
+    Down,
+}
+
+impl Absence {
+    fn fallback(self) -> Option<Fallback> {
+        match self {
+            Self::NoBoards => None,
+            Self::Unsupported => Some(Fallback::NoBoard),
+            Self::Starting => Some(Fallback::BoardStarting),
+            Self::NotLoaded | Self::LoadFailed => Some(Fallback::NotLoaded),
+            Self::Down => Some(Fallback::BoardDown),
+        }
+    }
+
+    /// Why work that must have a board would wait in vain.
+    pub(crate) fn failure(self) -> Option<Failure> {
+        match self {
+            Self::NoBoards | Self::Unsupported => Some(Failure::NoBoard),
+            Self::Starting | Self::NotLoaded => None,
+            Self::LoadFailed => Some(Failure::LoadFailed),
+            Self::Down => Some(Failure::BoardsDown),
+        }
+    }
+}
+
+/// What the devices expect for one kind of job.
+pub(crate) struct Estimates {
+    /// The latency that default placement accepts from a board.
+    pub(crate) budget: Duration,
+    /// The boards to choose from, or why there are none.
+    pub(crate) boards: Result<Vec<Estimate>, Absence>,
+    /// The board that got the last item, and the latency up to which it gets the next ones too.
+    pub(crate) gathering: Option<(usize, Duration)>,
+}
+
+#[derive(Debug, PartialEq)]
 pub(crate) enum Route {
-    /// With the reason, if the placement is the default.
+    /// With the reason, if it is a fallback.
     Software(Option<Fallback>),
-    /// To a worker that readies its key. Default placement has a time of rescue.
-    Prepare(Option<Instant>),
-    Board {
-        board: BoardId,
-        rescue: Instant,
-    },
-    /// To wait for room on a board.
-    Park,
+    /// To the board at this index, which may keep it for this long.
+    Board(usize, Duration),
+    /// To wait until the best board has room. Boards' own queues are short, so that a backlog is
+    /// shared fairly, and goes to whichever board comes free or joins.
+    Wait,
     Fail(Failure),
 }
 
-impl Scheduler {
-    pub(crate) fn budget(&self, lane: Lane) -> Duration {
-        self.latency_budget.max(2 * self.software.cost(lane))
-    }
-
-    pub(crate) fn route(&self, item: &Item, now: Instant) -> Route {
-        if let Some(failure) = item.obsolete(now) {
-            return Route::Fail(failure);
-        }
-        match item.placement {
-            Placement::Software => Route::Software(None),
-            Placement::Hardware if !item.checked => Route::Prepare(None),
-            Placement::Hardware => match self.stranded(item.lane) {
-                Some(failure) => Route::Fail(item.blame(failure)),
-                None => Route::Park,
-            },
-            Placement::Default => self.route_by_default(item, now),
-        }
-    }
-
-    fn route_by_default(&self, item: &Item, now: Instant) -> Route {
-        let Some((board, latency)) = self.best_board(item, now) else {
-            return Route::Software(Some(match self.absence(item.lane) {
-                Ok(reason) => reason,
-                Err(Failure::BoardsDown) => Fallback::BoardDown,
-                Err(Failure::LoadFailed) => Fallback::NotLoaded,
-                Err(_) => Fallback::NoBoard,
-            }));
+pub(crate) fn place(item: &Needs, estimates: &Estimates) -> Route {
+    let boards = match (item.placement, &estimates.boards) {
+        (Placement::Software, _) => return Route::Software(None),
+        (Placement::Default, Err(absence)) => return Route::Software(absence.fallback()),
+        (Placement::Hardware, Err(why)) => return why.failure().map_or(Route::Wait, Route::Fail),
+        (_, Ok(boards)) => boards,
+    };
+    let gathering = estimates.gathering.filter(|&(index, limit)| {
+        let board = &boards[index];
+        item.key.is_none() && board.queued < board.batch_size && latency(board, item) <= limit
+    });
+    let best = gathering.map(|(index, _)| index).or_else(|| {
+        let must = item.placement == Placement::Hardware;
+        let useful = (0..boards.len()).filter(|&index| must || !boards[index].recomputed);
+        useful.min_by_key(|&index| latency(&boards[index], item) + upload(&boards[index], item))
+    });
+    let Some(index) = best else {
+        return Route::Software(Some(Fallback::NoGain));
+    };
+    let (board, budget) = (&boards[index], estimates.budget);
+    if item.placement == Placement::Hardware {
+        return match board.queued < board.batch_size && (board.room > 0 || merges(board, item)) {
+            true => Route::Board(index, item.time_left),
+            false => Route::Wait,
         };
-        let (budget, remaining) = (self.budget(item.lane), item.deadline - now);
-        if now - item.arrived + latency > budget {
-            return Route::Software(Some(Fallback::OverBudget));
-        }
-        // A board gets half the time left, and is overtaken at three quarters, so that software
-        // can still answer if it hangs.
-        if latency > remaining / 2 {
-            return Route::Software(Some(Fallback::Deadline));
-        }
-        let rescue = now + (budget * RESCUE_BUDGETS).min(remaining * 3 / 4);
-        if !item.checked && item.job.needs_preparing() {
-            return Route::Prepare(Some(rescue));
-        }
-        Route::Board { board, rescue }
     }
-
-    /// Why hardware-placed work of this lane would wait in vain.
-    pub(crate) fn stranded(&self, lane: Lane) -> Option<Failure> {
-        if self.boards.values().any(|slot| slot.serves(lane)) {
-            return None;
-        }
-        self.absence(lane).err()
+    // A board gets half the time left, and is overtaken at three quarters, so that software can
+    // still answer if it hangs.
+    match latency(board, item) {
+        time if item.waited + time > budget => Route::Software(Some(Fallback::OverBudget)),
+        time if time > item.time_left / 2 => Route::Software(Some(Fallback::Deadline)),
+        _ => Route::Board(index, (budget * RESCUE_BUDGETS).min(item.time_left * 3 / 4)),
     }
+}
 
-    /// Why no board takes this lane: `Ok` if waiting would help.
-    fn absence(&self, lane: Lane) -> Result<Fallback, Failure> {
-        lane.hardware().ok_or(Failure::NoBoard)?;
-        let views = || {
-            let staying = self.boards.values().filter(|slot| !slot.leaving);
-            staying.map(|slot| &slot.view)
-        };
-        let ready = || views().filter(|view| view.state == BoardState::Ready);
-        let mut loadable = ready().flat_map(|view| &view.standing.loadable);
-        let mut barred = ready().flat_map(|view| &view.standing.barred);
-        if views().any(|view| view.state.is_on_its_way()) {
-            Ok(Fallback::BoardStarting)
-        } else if loadable.any(|bitstream| lane.runs_on(*bitstream)) {
-            Ok(Fallback::NotLoaded)
-        } else if barred.any(|bitstream| lane.runs_on(*bitstream)) {
-            Err(Failure::LoadFailed)
-        } else if views().any(|view| view.state != BoardState::Ready) {
-            Err(Failure::BoardsDown)
-        } else {
-            Err(Failure::NoBoard)
+impl Estimates {
+    /// Counts an item that goes to this board, for the placement of the next.
+    pub(crate) fn assign(&mut self, index: usize, item: &Needs) {
+        let Ok(boards) = &mut self.boards else { return };
+        let board = &mut boards[index];
+        let time = latency(board, item);
+        if self
+            .gathering
+            .is_none_or(|(last, limit)| last != index || time > limit)
+        {
+            self.gathering = Some((index, time + MAX_GATHERING.min(board.overhead / 2)));
+        }
+        if !merges(board, item) {
+            (board.wait, board.room) = (board.wait + board.step, board.room.saturating_sub(1));
+        }
+        board.queued += 1;
+        if let Some((key, _)) = item.key {
+            match board.keys.iter_mut().find(|(other, _)| *other == key) {
+                Some((_, waiting)) => *waiting += 1,
+                None => board.keys.push((key, 1)),
+            }
         }
     }
 
-    /// How long the work that is here already would keep this item waiting. It is zero where
-    /// nothing is known.
-    pub(crate) fn wait_for(&self, item: &Item, now: Instant) -> Duration {
-        if item.placement != Placement::Hardware {
-            return self.software.wait_for(item);
-        }
-        let Some((soonest, rate)) = self.capacity(item.lane, now) else {
-            return Duration::ZERO;
-        };
-        let ahead = self.parked.ahead_of(item.lane, item.owner());
-        soonest + Duration::try_from_secs_f64(ahead as f64 / rate).unwrap_or_default()
+    /// How soon one of these boards is free, and the requests a second that they answer together.
+    pub(crate) fn capacity(&self) -> Option<(Duration, f64)> {
+        let boards = self.boards.as_ref().ok()?;
+        let rate = |board: &Estimate| board.merge_width as f64 / board.step.as_secs_f64();
+        let soonest = boards.iter().map(|board| board.wait).min()?;
+        Some((soonest, boards.iter().map(rate).sum()))
     }
+}
+
+/// How many items wait on the board with this one's key, if it has that key.
+fn waiting_with(board: &Estimate, key: &KeyDigest) -> Option<usize> {
+    let found = board.keys.iter().find(|(other, _)| other == key);
+    found.map(|(_, waiting)| *waiting)
+}
+
+/// Whether the item joins a queued job, and so adds none.
+fn merges(board: &Estimate, item: &Needs) -> bool {
+    let waiting = item.key.and_then(|(key, _)| waiting_with(board, &key));
+    waiting.is_some_and(|waiting| waiting % board.merge_width != 0)
+}
+
+/// When the item would be answered. Each full batch ahead must be carried too. Otherwise a board
+/// whose link is its limit would look the quickest however long its queue.
+fn latency(board: &Estimate, item: &Needs) -> Duration {
+    let batches = 1 + board.queued / board.batch_size;
+    board.wait + board.overhead * batches as u32 + board.job * u32::from(!merges(board, item))
+}
+
+/// The time to send the item's key, unless the board has it or will have.
+fn upload(board: &Estimate, item: &Needs) -> Duration {
+    let missing = item
+        .key
+        .filter(|(key, _)| waiting_with(board, key).is_none());
+    UPLOAD_TIME_PER_BYTE * missing.map_or(0, |(_, bytes)| bytes as u32)
 }

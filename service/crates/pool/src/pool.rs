@@ -1,10 +1,8 @@
 use std::{
-    num::NonZero,
     sync::{
-        Arc, Mutex, MutexGuard,
+        Arc, Mutex,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
-    thread,
     time::Duration,
 };
 
@@ -12,167 +10,212 @@ use kempool_algorithms::{Algorithm, Operation};
 use kempool_metrics::Metric;
 use kempool_settings::{Limits, PoolSettings};
 use tokio::{
-    runtime::Handle,
-    sync::Notify,
+    sync::oneshot,
     task::JoinSet,
     time::{Instant, sleep, sleep_until},
 };
 
 use crate::{
-    Board, BoardState, BoardView, Caller, Owner, Refused,
-    item::Lane,
-    keys::KeyCache,
-    metrics::Metrics,
-    scheduler::Scheduler,
-    slot::Slot,
-    software::{self, Duty, Software},
-    supervisor::supervise,
+    bitstreams::bids,
+    board::{
+        record::{Health, Record},
+        supervisor::supervise,
+    },
+    caller::Caller,
+    contention::lock,
+    device::Context,
+    kind::JobKind,
+    link::{Board, BoardState, Order, OrderError},
+    metrics::Refused,
+    request::{Failure, Owner, Placement},
+    router::{
+        admission::{count_arrivals, refusal},
+        dispatch,
+        round::Router,
+    },
+    view::{BoardId, BoardView},
 };
 
-/// A sweep visits every waiting item, so sweeps are at least this far apart.
-const SWEEP_PAUSE: Duration = Duration::from_millis(5);
+/// How long an order's answer waits for the agent's next report to show the order.
+const REPORT_TIME: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(10);
+/// The pause before a task that has panicked is started again.
+const RESTART_PAUSE: Duration = Duration::from_millis(100);
 
-/// The queues, workers and boards. Dropping it lets go of the boards.
+/// The router and its devices. Dropping it lets go of the boards.
 pub struct Pool {
-    pub(crate) shared: Arc<Shared>,
+    router: Arc<Router>,
     tasks: Mutex<JoinSet<()>>,
     next_board: AtomicU64,
-}
-
-/// Names a board from when it is attached until it has left.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct BoardId(u64);
-
-pub(crate) struct Shared {
-    pub(crate) metrics: Arc<Metrics>,
-    pub(crate) settings: PoolSettings,
-    scheduler: Mutex<Scheduler>,
-    keys: Mutex<KeyCache>,
-    sweep_sooner: Notify,
-    runtime: Handle,
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .expect("nothing panics while it holds the pool's locks")
-}
-
-impl Shared {
-    /// For access that queues no work; otherwise use [`Shared::update`].
-    pub(crate) fn scheduler(&self) -> MutexGuard<'_, Scheduler> {
-        lock(&self.scheduler)
-    }
-
-    pub(crate) fn keys(&self) -> MutexGuard<'_, KeyCache> {
-        lock(&self.keys)
-    }
-
-    /// Changes the scheduler, then wakes whoever has more to do because of it.
-    pub(crate) fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut Scheduler) -> T) -> T {
-        let mut scheduler = self.scheduler();
-        let sweep = scheduler.next_sweep;
-        let result = change(&mut scheduler);
-        scheduler.dispatch();
-        if scheduler.next_sweep != sweep {
-            self.sweep_sooner.notify_one();
-        }
-        let hires = scheduler.software.hire();
-        drop(scheduler);
-        if hires.in_place {
-            (self.runtime).spawn(software::work_in_place(Arc::clone(self)));
-        }
-        for (duty, count) in Duty::ALL.into_iter().zip(hires.workers) {
-            for _ in 0..count {
-                let shared = Arc::clone(self);
-                (self.runtime).spawn_blocking(move || software::work(&shared, duty));
-            }
-        }
-        result
-    }
 }
 
 impl Pool {
     /// Starts a pool without boards, on the current tokio runtime.
     pub fn new(limits: Limits, settings: PoolSettings) -> Self {
-        let workers = NonZero::new(settings.workers).or(thread::available_parallelism().ok());
-        let workers = workers.map_or(1, NonZero::get);
-        let long_workers = NonZero::new(settings.long_workers);
-        let long_workers = long_workers.map_or((workers / 2).max(1), NonZero::get);
-        let software = Software::new(workers, long_workers);
-        let metrics = Arc::new(Metrics::new());
-        let scheduler = Scheduler::new(limits, settings, software, metrics.clone());
-        let shared = Arc::new(Shared {
-            metrics,
-            settings,
-            scheduler: Mutex::new(scheduler),
-            keys: Mutex::new(KeyCache::new(settings)),
-            sweep_sooner: Notify::new(),
-            runtime: Handle::current(),
-        });
-        let mut tasks = JoinSet::new();
-        tasks.spawn(sweep(Arc::clone(&shared)));
-        tasks.spawn(expire_keys(Arc::clone(&shared)));
-        Self {
-            shared,
-            tasks: Mutex::new(tasks),
+        let (context, handbacks) = Context::new(settings);
+        let handbacks = Arc::new(tokio::sync::Mutex::new(handbacks));
+        let pool = Self {
+            router: Arc::new(Router::new(context, &limits)),
+            tasks: Mutex::default(),
             next_board: AtomicU64::new(0),
-        }
+        };
+        pool.keep_running("the router", move |router| {
+            let handbacks = Arc::clone(&handbacks);
+            async move { dispatch::run(&router, &mut *handbacks.lock().await).await }
+        });
+        pool.keep_running("bidding", async |router| bids::run(&router).await);
+        pool.keep_running("the key cache", async |router: Arc<Router>| {
+            loop {
+                let next = lock(&router.software.keys).expire(Instant::now());
+                sleep_until(next.max(Instant::now() + POLL)).await;
+            }
+        });
+        pool
+    }
+
+    /// Runs a task to its end, and starts it again if it panics.
+    fn keep_running<F: Future<Output = ()> + Send + 'static>(
+        &self,
+        task: &'static str,
+        start: impl Fn(Arc<Router>) -> F + Send + 'static,
+    ) {
+        let (router, mut tasks) = (Arc::clone(&self.router), lock(&self.tasks));
+        while tasks.try_join_next().is_some() {}
+        tasks.spawn(async move {
+            loop {
+                let mut attempt = JoinSet::from_iter([start(Arc::clone(&router))]);
+                match attempt.join_next().await {
+                    Some(Err(error)) if error.is_panic() => {
+                        tracing::error!(task, "a task of the pool panicked, and starts again");
+                    }
+                    _ => return,
+                }
+                sleep(RESTART_PAUSE).await;
+            }
+        });
     }
 
     /// Adds a board, and keeps connecting to it. `name` is for a board that this server launches:
     /// it counts as starting until its agent answers or [`Pool::report_launch`] says otherwise.
     pub fn attach(&self, name: Option<&str>, address: String, board: impl Board) -> BoardId {
         let id = BoardId(self.next_board.fetch_add(1, Relaxed));
-        (self.shared.scheduler().boards).insert(id, Slot::new(name, address));
-        let mut tasks = lock(&self.tasks);
-        while tasks.try_join_next().is_some() {}
-        tasks.spawn(supervise(Arc::clone(&self.shared), id, board));
+        let (record, board) = (Arc::new(Record::new(id, name, address)), Arc::new(board));
+        (self.router.directory).edit(|records| records.push(Arc::clone(&record)));
+        self.keep_running("a board", move |router| {
+            let (record, board) = (Arc::clone(&record), Arc::clone(&board));
+            async move {
+                supervise(Arc::clone(&router.context), record, &*board).await;
+                (router.directory).edit(|records| records.retain(|it| it.id != id));
+            }
+        });
         id
     }
 
-    /// Gives a board no more work, and forgets it once its batches have landed.
+    /// Says that boards are being looked for, so that software is a fallback even while none is found.
+    pub fn expect_boards(&self) {
+        self.router.directory.expects_boards.store(true, Relaxed);
+        self.router.context.boards_changed();
+    }
+
+    /// Gives a board no more work, and forgets it once it has answered what it holds.
     pub fn detach(&self, id: BoardId) {
-        if let Some(slot) = self.shared.scheduler().boards.get_mut(&id) {
-            slot.leaving = true;
-            slot.dismissed.notify_one();
+        if let Some(record) = self.find(|record| record.id == id).pop() {
+            record.status().leaving = true;
+            self.router.context.boards_changed();
+            record.dismissed.notify_one();
         }
+    }
+
+    fn find(&self, wanted: impl Fn(&Record) -> bool) -> Vec<Arc<Record>> {
+        let records = self.router.directory.records();
+        records.iter().filter(|it| wanted(it)).cloned().collect()
     }
 
     /// Says why a launched board's agent does not answer. Returns false for an unknown name.
     pub fn report_launch(&self, name: &str, starting: bool, reason: &str) -> bool {
-        let state = if starting {
-            BoardState::Starting
+        let health = if starting {
+            Health::Starting
         } else {
-            BoardState::Down
+            Health::Down
         };
-        let mut scheduler = self.shared.scheduler();
-        let mut boards = scheduler.boards.values_mut();
-        let slot = boards.find(|slot| slot.launched && *slot.view.name == *name);
-        slot.map(|slot| slot.launch = Some((state, reason.into())))
-            .is_some()
+        let record = self
+            .find(|it| it.launched && *it.status().name == *name)
+            .pop();
+        (record.inspect(|it| it.status().launch = Some(health(reason.into())))).is_some()
+    }
+
+    /// Passes an order to the agent of the board with that name or address, which keeps it, and
+    /// shows the board afterwards.
+    pub async fn order(&self, name: &str, order: Order) -> Result<BoardView, OrderError> {
+        let record = match &self.find(|it| *it.status().name == *name || it.address == name)[..] {
+            [] => return Err(OrderError::Unknown),
+            [record] => Arc::clone(record),
+            _ => return Err(OrderError::Ambiguous),
+        };
+        let (orders, (sender, outcome)) = (record.status().orders.clone(), oneshot::channel());
+        // If it cannot be sent, the sender is dropped with it.
+        drop(orders.map(|orders| orders.try_send((order.clone(), sender))));
+        (outcome.await).map_err(|_| OrderError::Unreachable(record.view().reason))??;
+
+        let deadline = Instant::now() + REPORT_TIME;
+        loop {
+            let view = record.view();
+            let drained = matches!(view.state, BoardState::Draining | BoardState::Drained);
+            let shown = match &order {
+                Order::Drain => drained,
+                Order::Resume => !drained && view.state != BoardState::Quarantined,
+                Order::Pin(family) => view.agent.pin.eq_ignore_ascii_case(family),
+            };
+            if shown || Instant::now() >= deadline {
+                return Ok(view);
+            }
+            sleep(POLL).await;
+        }
     }
 
     /// A way to submit work.
     pub fn caller(&self, owner: Owner) -> Caller {
-        Caller::new(Arc::clone(&self.shared), owner)
+        Caller::new(Arc::clone(&self.router), owner)
     }
 
-    /// The most requests of this kind, of any placement but hardware, that their queue could take
-    /// now. Under overload, that spares a caller the making of jobs that would only be refused.
-    pub fn places(&self, owner: Owner, algorithm: &Algorithm, operation: Operation) -> usize {
-        (self.shared.scheduler()).places(Lane::new(algorithm, operation), owner)
+    /// Refuses a batch as a whole, and counts its requests, if earlier work leaves no room or no
+    /// time for any sort of request in it. Under overload that costs far less than refusing each.
+    pub fn screen(
+        &self,
+        owner: Owner,
+        sorts: &[((&Algorithm, Operation, Placement), usize)],
+        deadline: Instant,
+    ) -> Result<(), Failure> {
+        let mut verdict = Ok(());
+        for &((algorithm, operation, placement), count) in sorts {
+            let queue = (JobKind::new(algorithm, operation), placement);
+            match refusal(&self.router, queue, owner, count, deadline) {
+                Some(failure) => verdict = Err(failure),
+                None => return Ok(()),
+            }
+        }
+        let metrics = &self.router.context.metrics;
+        for &((algorithm, operation, placement), count) in sorts {
+            count_arrivals(
+                &self.router,
+                JobKind::new(algorithm, operation),
+                placement,
+                count,
+            );
+            metrics.count_refusal(Some(algorithm), Some(operation), Refused::QueueFull, count);
+        }
+        verdict
     }
 
     /// Wipes the prepared keys of an owner who will not be back.
     pub fn forget(&self, owner: Owner) {
-        self.shared.keys().forget(owner);
+        lock(&self.router.software.keys).forget(owner);
     }
 
     /// Every board, in the order they were attached.
     pub fn boards(&self) -> Vec<BoardView> {
-        let scheduler = self.shared.scheduler();
-        scheduler.boards.values().map(Slot::snapshot).collect()
+        let records = self.router.directory.records();
+        records.iter().map(|record| record.view()).collect()
     }
 
     /// Counts an operation that was refused before it could be submitted.
@@ -182,34 +225,12 @@ impl Pool {
         operation: Option<Operation>,
         why: Refused,
     ) {
-        self.shared.metrics.count_refusal(algorithm, operation, why);
+        (self.router.context.metrics).count_refusal(algorithm, operation, why, 1);
     }
 
     /// Every metric, as it is now.
     pub fn metrics(&self) -> Vec<Metric> {
-        let usage = self.shared.scheduler().usage;
-        let keys = self.shared.keys().len();
-        self.shared.metrics.snapshot(&usage, keys, &self.boards())
-    }
-}
-
-async fn sweep(shared: Arc<Shared>) {
-    loop {
-        let next = shared.scheduler().next_sweep;
-        tokio::select! {
-            () = shared.sweep_sooner.notified() => {}
-            () = sleep_until(next.unwrap_or_else(Instant::now)), if next.is_some() => {
-                shared.update(|scheduler| scheduler.sweep(Instant::now()));
-                sleep(SWEEP_PAUSE).await;
-            }
-        }
-    }
-}
-
-async fn expire_keys(shared: Arc<Shared>) {
-    loop {
-        let now = Instant::now();
-        let next = shared.keys().expire(now);
-        sleep_until(next.max(now + SWEEP_PAUSE)).await;
+        let (router, keys) = (&self.router, lock(&self.router.software.keys).len());
+        (router.context.metrics).snapshot(&router.capacity, keys, &self.boards())
     }
 }

@@ -1,11 +1,30 @@
 //! What goes into the pool and what comes out.
 
-use std::sync::Arc;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use kempool_algorithms::{InputError, Job, Output};
 use tokio::time::Instant;
 
-use crate::FaultKind;
+use crate::{fault::FaultKind, names::named};
+
+/// Whoever gets one fair share, and may share prepared keys. No two owners do, so a quick answer
+/// never tells one of them which keys another has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Owner(u64);
+
+impl Owner {
+    /// An owner unlike any before.
+    pub fn unique() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Relaxed))
+    }
+}
 
 /// A job, and the terms on which to run it.
 #[derive(Debug)]
@@ -16,12 +35,14 @@ pub struct Request {
     pub job: Job,
     /// Where it may run.
     pub placement: Placement,
+    /// Whether software checks a board's answer to it.
+    pub recompute: Recompute,
     /// When to give up.
     pub deadline: Instant,
 }
 
 /// Where a job may run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Placement {
     /// On a board that can answer in time, else in software.
     Default,
@@ -29,6 +50,17 @@ pub enum Placement {
     Hardware,
     /// In this process.
     Software,
+}
+
+/// Whether software checks a board's answer by computing it again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recompute {
+    /// If no other check covers it, or it is in the sample.
+    AsNeeded,
+    /// Whatever other checks cover it.
+    Always,
+    /// Its key must not be used on the host, so only the board repeats it.
+    Never,
 }
 
 /// How a request ended.
@@ -56,29 +88,24 @@ pub struct Execution {
     pub cycles: u32,
     /// Why work of default placement ran in software.
     pub fallback: Option<Fallback>,
+    /// Where its time went.
+    pub timing: Timing,
 }
 
-/// Defines an enum whose variants have stable names, for replies and metric labels.
-macro_rules! named {
-    ($(#[$doc:meta])* $visibility:vis $enum:ident {
-        $($(#[$variant_doc:meta])* $variant:ident = $name:literal,)*
-    }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        $visibility enum $enum { $($(#[$variant_doc])* $variant),* }
-
-        impl $enum {
-            /// Every variant's name, in the order of their discriminants.
-            $visibility const NAMES: &[&str] = &[$($name),*];
-
-            /// This variant's stable name.
-            $visibility fn name(self) -> &'static str {
-                Self::NAMES[self as usize]
-            }
-        }
-    };
+/// The parts of a job's time. All but `queue` are those of its whole batch.
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    /// When it was submitted.
+    pub arrived: Instant,
+    /// Until its batch started, and behind other batches on the board.
+    pub queue: Duration,
+    /// Packing, the link and the agent's copies.
+    pub transfer: Duration,
+    /// Computing.
+    pub compute: Duration,
+    /// Computing answers again, to check them.
+    pub check: Duration,
 }
-pub(crate) use named;
 
 named! {
     /// What computes answers.
@@ -117,6 +144,8 @@ named! {
         WrongAnswer = "wrong_answer",
         /// A board turned the job away.
         BoardBusy = "board_busy",
+        /// Software would have to compute the board's answer again.
+        NoGain = "no_gain",
     }
 }
 

@@ -126,13 +126,13 @@ fn board(view: BoardView) -> v1::Board {
         reason: view.reason,
         jobs: view.jobs,
         faults: view.faults,
-        pin: view.standing.pin,
+        pin: view.agent.pin,
         probation: view.probation,
-        loading: view.standing.loading.map(|it| it.1).unwrap_or_default(),
-        load_error: view.standing.load_error,
+        loading: view.agent.loading.map(|it| it.1).unwrap_or_default(),
+        load_error: view.agent.load_error,
         checked: view.checked,
         mismatches: view.mismatches,
-        loads: view.standing.loads,
+        loads: view.agent.loads,
         queued: view.queued as u64,
         ..Default::default()
     };

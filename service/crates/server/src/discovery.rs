@@ -20,6 +20,7 @@ const MAX_BOARDS: usize = 256;
 pub(crate) fn attach(pool: &Arc<Pool>, address: &Address, agent: Agent) {
     let name = address.to_string();
     if matches!(address, Address::Host(..)) {
+        pool.expect_boards();
         let host = name.clone();
         let look_up = move || {
             let host = host.clone();

@@ -16,7 +16,7 @@ use crate::{
     holdings::{CALL_BYTES, Claim, ITEM_BYTES},
     key_use::KeyUse,
     named, replies,
-    requests::{Intake, Places},
+    requests::{Intake, count_by_queue},
     rights,
     router::Terms,
     stream::Results,
@@ -111,7 +111,6 @@ impl Kem {
             return Err(ApiError::too_many_items(count, self.limits.request_items));
         }
         let (mut intake, now) = (Intake::new(self.offer), Instant::now());
-        intake.places = Some(Places::new(terms.owner));
         let (mut requests, mut results) = (Vec::with_capacity(count), Vec::with_capacity(count));
         let mut reply_bytes = 0;
         uses.resize_with(count, KeyUse::default);
@@ -124,6 +123,9 @@ impl Kem {
         });
         let admissions: Vec<_> = admissions.collect();
         drop(lookups);
+        if let Some(counts) = count_by_queue(&batch.operations, &admissions, self.offer) {
+            self.pool.screen(terms.owner, &counts, terms.deadline)?;
+        }
         if (admissions.iter()).any(|it| matches!(it, Ok(Some(Lookup::Loading(_))))) {
             claim.resize(batch.encoded_len() + count * ITEM_BYTES)?;
         }

@@ -3,7 +3,7 @@
 use kempool_algorithms::{Algorithm, Entropy, Input, Job, KeyForm, Operation, Output, Secret};
 use kempool_keyfile::{Key, check_private_key, check_public_key, read_key};
 use kempool_keys::{Addition, Described, KeyError, NewVersion, check_name};
-use kempool_pool::{Failure, Placement, Request};
+use kempool_pool::{Failure, Placement, Recompute, Request};
 use kempool_proto::v1;
 use kempool_store::{HardwareUse, Material, Traits};
 use tokio::task::spawn_blocking;
@@ -44,10 +44,16 @@ impl Call {
         let algorithm = self.service.offer.find(&traits.algorithm)?;
         let seed = (Entropy::default().draw_seed(algorithm)).map_err(ApiError::no_randomness)?;
         let form = KeyForm::Usual;
+        let job = Job::new(algorithm, Input::Keygen { seed, form })?;
         let mut caller = self.service.pool.caller(self.terms.owner);
         caller.submit(vec![Request {
             ticket: 0,
-            job: Job::new(algorithm, Input::Keygen { seed, form })?,
+            // So the pool finds any bad pair, withdraws its board, and makes the pair in software.
+            recompute: match job.checks_output() {
+                true => Recompute::AsNeeded,
+                false => Recompute::Always,
+            },
+            job,
             placement: match traits.hardware {
                 HardwareUse::Never => Placement::Software,
                 HardwareUse::Allow | HardwareUse::Require => Placement::Default,

@@ -1,9 +1,10 @@
 //! Turns the API's messages into checked requests for the pool.
 
 use kempool_algorithms::{Algorithm, Entropy, Input, Job, KeyForm, Offer, Operation, Secret};
-use kempool_keys::UsableKey;
-use kempool_pool::{Failure, Owner, Placement, Pool, Refused, Request};
+use kempool_keys::{Lookup, UsableKey};
+use kempool_pool::{Placement, Pool, Recompute, Refused, Request};
 use kempool_proto::v1::{self, decapsulate_request, encapsulate_request, operation};
+use kempool_store::HardwareUse;
 use tokio::time::Instant;
 
 use crate::{
@@ -17,32 +18,6 @@ use crate::{
 pub(crate) struct Intake {
     entropy: Entropy,
     offer: Offer,
-    /// For a batch, whose requests are submitted together.
-    pub(crate) places: Option<Places>,
-}
-
-/// What is left of the places that the pool's queues had when a batch first needed each.
-pub(crate) struct Places {
-    owner: Owner,
-    left: Vec<((&'static Algorithm, Operation), usize)>,
-}
-
-impl Places {
-    pub(crate) fn new(owner: Owner) -> Self {
-        let left = Vec::new();
-        Self { owner, left }
-    }
-
-    /// The count for one queue. A place is taken only by an operation that proves well-formed.
-    fn of(&mut self, pool: &Pool, queue: (&'static Algorithm, Operation)) -> &mut usize {
-        let known = self.left.iter().position(|(other, _)| *other == queue);
-        let index = known.unwrap_or_else(|| {
-            let places = pool.places(self.owner, queue.0, queue.1);
-            self.left.push((queue, places));
-            self.left.len() - 1
-        });
-        &mut self.left[index].1
-    }
 }
 
 impl Intake {
@@ -50,7 +25,6 @@ impl Intake {
         Self {
             entropy: Entropy::default(),
             offer,
-            places: None,
         }
     }
 
@@ -71,11 +45,7 @@ impl Intake {
                 "keygen, encapsulate or decapsulate",
             ));
         };
-        let (kind, name, placement) = match &request {
-            operation::Request::Keygen(r) => (Operation::Keygen, &r.algorithm, r.placement),
-            operation::Request::Encapsulate(r) => (Operation::Encap, &r.algorithm, r.placement),
-            operation::Request::Decapsulate(r) => (Operation::Decap, &r.algorithm, r.placement),
-        };
+        let (kind, name, placement) = header(&request);
         if let Some(Ok(key)) = &stored {
             key_use.found(key);
         }
@@ -93,42 +63,36 @@ impl Intake {
         let known = source.as_ref().ok().map(|(algorithm, _)| *algorithm);
         let checked = || {
             let (algorithm, key) = source?;
-            let mut placement = parse_placement(placement)?;
+            let (mut placement, mut recompute) = (parse_placement(placement)?, Recompute::AsNeeded);
             if let (Some(key), operation::Request::Decapsulate(request)) = (&key, &request) {
                 named::check_fingerprint(key, &request.key_fingerprint)?;
                 placement = named::placement(key.hardware, placement)?;
+                if key.hardware == HardwareUse::Require {
+                    recompute = Recompute::Never;
+                }
             }
-            let queue = (placement != Placement::Hardware).then_some((algorithm, kind));
-            if self.places_in(pool, queue).is_some_and(|left| *left == 0) {
-                return Err(Failure::QueueFull.into());
-            }
-            let request = Request {
-                ticket,
-                job: match &key {
-                    Some(key) => self.stored_job(key, request)?,
-                    None => self.job(algorithm, request)?,
-                },
-                placement,
-                deadline: earlier(deadline, now, operation.timeout)?,
+            let seeded = matches!(&request, operation::Request::Keygen(it) if it.seed.is_some());
+            let job = match &key {
+                Some(key) => self.stored_job(key, request)?,
+                None => self.job(algorithm, request)?,
             };
-            if let Some(left) = self.places_in(pool, queue) {
-                *left -= 1;
+            // That check shows a key pair to be sound, but not to be the first that its seed gives.
+            if seeded && job.checks_output() {
+                recompute = Recompute::Always;
             }
-            Ok(request)
+            Ok(Request {
+                ticket,
+                job,
+                placement,
+                recompute,
+                deadline: earlier(deadline, now, operation.timeout)?,
+            })
         };
         let checked: Result<_, ApiError> = checked();
         checked.inspect_err(|error| {
             key_use.fail(error);
             pool.count_refusal(known, Some(kind), error.refused());
         })
-    }
-
-    fn places_in(
-        &mut self,
-        pool: &Pool,
-        queue: Option<(&'static Algorithm, Operation)>,
-    ) -> Option<&mut usize> {
-        Some(self.places.as_mut()?.of(pool, queue?))
     }
 
     fn stored_job(
@@ -187,6 +151,48 @@ impl Intake {
     fn draw(&mut self, len: usize) -> Result<Secret, ApiError> {
         self.entropy.draw(len).map_err(ApiError::no_randomness)
     }
+}
+
+/// A request's operation, the name of its algorithm, and its placement.
+fn header(request: &operation::Request) -> (Operation, &String, i32) {
+    match request {
+        operation::Request::Keygen(it) => (Operation::Keygen, &it.algorithm, it.placement),
+        operation::Request::Encapsulate(it) => (Operation::Encap, &it.algorithm, it.placement),
+        operation::Request::Decapsulate(it) => (Operation::Decap, &it.algorithm, it.placement),
+    }
+}
+
+type Queue = (&'static Algorithm, Operation, Placement);
+
+/// How many of a batch's operations are for each of the pool's queues, without making their jobs.
+/// `None` if that cannot be told of one, which then needs an answer of its own.
+pub(crate) fn count_by_queue(
+    operations: &[v1::Operation],
+    admissions: &[Result<Option<Lookup>, ApiError>],
+    offer: Offer,
+) -> Option<Vec<(Queue, usize)>> {
+    let (mut counts, mut last) = (Vec::<(Queue, usize)>::new(), None::<(&String, &Algorithm)>);
+    for (operation, admission) in operations.iter().zip(admissions) {
+        let (kind, name, placement) = header(operation.request.as_ref()?);
+        let mut placement = parse_placement(placement).ok()?;
+        let algorithm = match (admission.as_ref().ok()?, last) {
+            (Some(Lookup::Ready(Ok(key))), _) => {
+                if kind == Operation::Decap {
+                    placement = named::placement(key.hardware, placement).ok()?;
+                }
+                key.algorithm
+            }
+            (Some(_), _) => return None,
+            (None, Some((same, algorithm))) if same == name => algorithm,
+            (None, _) => last.insert((name, offer.find(name).ok()?)).1,
+        };
+        let queue = (algorithm, kind, placement);
+        match counts.iter_mut().find(|(other, _)| *other == queue) {
+            Some((_, count)) => *count += 1,
+            None => counts.push((queue, 1)),
+        }
+    }
+    Some(counts)
 }
 
 fn parse_placement(number: i32) -> Result<Placement, ApiError> {

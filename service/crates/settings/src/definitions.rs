@@ -104,6 +104,7 @@ define! {
     pool.latency_budget = "10ms" or "200ms", Value::duration;
     pool.board_timeout = "1500ms", Value::duration;
     pool.checked_share = "1%", Value::share;
+    pool.cross_check = "true", Value::boolean;
     pool.demand_window = "5s", |value| match value.duration()? {
         time if time.as_millis() < 100 => Err("expected at least 100ms".into()),
         time => Ok(time),

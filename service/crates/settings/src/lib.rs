@@ -73,6 +73,7 @@ pub struct PoolSettings {
     pub board_timeout: Duration,
     /// From 0 to 1.
     pub checked_share: f64,
+    pub cross_check: bool,
     pub demand_window: Duration,
     /// Zero means one for each core.
     pub workers: usize,

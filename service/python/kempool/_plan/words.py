@@ -26,6 +26,11 @@ _KEYS = {
     "reused": "requests bring the same few keys",
     "stored": "requests name a few stored keys, which boards may use",
 }
+_CHECKS = {
+    "two_cores": "each job runs on two cores, and a known answer ends each batch",
+    "recomputed": "one core cannot check itself, so software recomputes every answer, and default "
+    "placement leaves the work to software",
+}
 #: With fewer timings than this, a mean is rough.
 _FEW_SAMPLES = 100
 
@@ -205,6 +210,9 @@ def _about_boards(plan: Projection) -> Iterator[str]:
             f"That preset has not been measured for {', '.join(others)}. The cycles of the smaller "
             f"`{min(others.values())}` stand in."
         )
+    for check, meaning in _CHECKS.items():
+        if families := dict.fromkeys(job.family for job in jobs.values() if job.check == check):
+            yield f"On {', '.join(families)}, {meaning}."
     if any(job.family == "mceliece-keygen" for job in jobs.values()):
         yield f"A McEliece key without `f` takes {MEAN_FAILURES} failed attempts on average."
     yield (
@@ -215,7 +223,7 @@ def _about_boards(plan: Projection) -> Iterator[str]:
     yield f"DMA moves {number(board.dma_bytes_per_s / 1e6)} MB/s each way."
     yield from _about_processor(board)
     yield (
-        f"The limits are for full batches, of {BATCH_JOBS} jobs or 2 MiB, of which up to "
+        f"The limits are for full batches, of {BATCH_JOBS} runs or 2 MiB, of which up to "
         f"{BATCHES_IN_FLIGHT} travel at once."
     )
     if any(group.latency.budget_s is not None for group in plan.groups):
@@ -234,7 +242,7 @@ def assumptions(plan: Projection, mode: str, checked_share: float) -> Iterator[s
     for use, meaning in _KEYS.items():
         if names := dict.fromkeys(work.algorithm for work in keyed if work.keys == use):
             yield f"For {', '.join(names)}, {meaning}."
-    checks = f", recomputing {percent(checked_share)} of boards' answers" if plan.groups else ""
+    checks = f", recomputing a sample of {percent(checked_share)}" if plan.groups else ""
     yield (
         f"CPU time is a busy server's, for {mode} calls over TLS{checks}. The cryptography was "
         "timed on this host just now, and the network's share is scaled from a benchmark."

@@ -7,7 +7,9 @@ from kempool import _native
 from kempool._board import bench, figures
 
 #: A batch's limits: an agent's defaults.
-BATCH_JOBS, BATCH_BYTES = 256, 2 << 20
+BATCH_JOBS, BATCH_BYTES = 513, 2 << 20
+#: What a job's second run adds to a batch: a descriptor in, and a completion out.
+SECOND_RUN_BYTES = 32, 16
 #: How many requests for one cached key a job serves, in both boards' presets.
 MERGE_WIDTH = 64
 #: Classic McEliece's key generation fails this often on average before it succeeds, and a failure
@@ -52,6 +54,8 @@ class OnBoard:
     server_s: float
     lone_cycles: float = 0
     """For one operation with no others to overlap or merge with."""
+    check: str = "two_cores"
+    """How each answer is checked: two_cores, independent, or recomputed in software."""
 
 
 @dataclass(frozen=True)
@@ -88,26 +92,40 @@ def cost(work: Work, mode: str, preset: str | None, checked_share: float) -> Cos
         return Cost(software_s, measured.samples, None, unmeasured=True)
 
     inwards, outwards = float(measured.input_bytes), float(measured.output_bytes)
-    jobs = max(1, min(BATCH_JOBS, int(BATCH_BYTES // max(inwards, outwards))))
-    read = inwards + measured.key_bytes / MERGE_WIDTH
+    check = _check(row)
+    doubled = check == "two_cores"
+    jobs = max(1, min(BATCH_JOBS // (1 + doubled), int(BATCH_BYTES // max(inwards, outwards))))
     # A batch has one cached key, so each new one travels alone, and nothing merges with its job.
     alone = measured.key_bytes > 0 and work.keys == "fresh"
+    jobs = 1 if alone else jobs
+    # Each job's part of the known answer that ends its batch.
+    known = doubled / jobs
+    runs = 1 + doubled + known
+    dma = runs * (inwards + measured.key_bytes / (1 if alone else MERGE_WIDTH)), runs * outwards
+    inwards += known * inwards + doubled * SECOND_RUN_BYTES[0]
+    outwards += known * outwards + doubled * SECOND_RUN_BYTES[1]
     if alone:
-        jobs, inwards = 1, inwards + measured.key_bytes
-        read = inwards
+        inwards += measured.key_bytes
     elif work.keys != "fresh":
         inwards -= measured.shared_bytes * (1 - 1 / jobs)
     link_s = yardstick * (_PER_BOARD_JOB + _PER_BYTE * (inwards + outwards))
-    server_s = call_s + link_s + measured.host_s + checked_share * measured.software_s
+    recomputed = 1 if check == "recomputed" else checked_share
     board = OnBoard(
-        *(row.family, row.variant, row.preset, _cycles(row, alone)),
+        *(row.family, row.variant, row.preset, runs * _cycles(row, alone)),
         link_bytes=(inwards, outwards),
-        dma_bytes=(read, outwards),
+        dma_bytes=dma,
         batch_jobs=jobs,
-        server_s=server_s,
+        server_s=call_s + link_s + measured.host_s + recomputed * measured.software_s,
         lone_cycles=_cycles(row, alone=True),
+        check=check,
     )
     return Cost(software_s, measured.samples, board)
+
+
+def _check(row: figures.Cycles) -> str:
+    if row.family == bench.RESTARTING_FAMILY:
+        return "independent"
+    return "two_cores" if row.cores > 1 else "recomputed"
 
 
 def _call_bytes(algorithm: _native.Algorithm, work: Work) -> int:

@@ -119,7 +119,7 @@ class Execution(_message.Message):
     fallback_reason: _builtins.str
     """Why work of default placement ran in software: "no_board", "board_starting", "not_loaded",
     "board_down", "over_budget", "deadline", "board_error", "board_timeout", "bad_reply",
-    "wrong_answer" or "board_busy". Otherwise empty.
+    "wrong_answer", "board_busy" or "no_gain". Otherwise empty, as on a server with no boards.
     """
     def __init__(
         self,

@@ -33,7 +33,7 @@ impl Codec for McElieceCodec {
     fn prepare(&self, job: &Job) -> Result<(), InputError> {
         match job.input() {
             Input::Keygen { .. } => {}
-            Input::Encap { public_key, .. } => _ = (public_key.digest(), public_key.crc32()),
+            Input::Encap { public_key, .. } => _ = public_key.digest(),
             Input::Decap { private_key, .. } => _ = core_key(self.0, private_key)?,
         }
         Ok(())

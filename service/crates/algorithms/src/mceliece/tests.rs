@@ -105,7 +105,7 @@ fn a_reducible_polynomial_is_refused_and_unused_bits_are_ignored() {
     key[set.polynomial().start + 1] ^= 0x80;
     let same = decap(name, &key, ciphertext).unwrap();
     assert_eq!(same.run(), job.run());
-    let packed = |job: &Job| kempool_abi::pack(&[job.encode()], 0, 1).0;
+    let packed = |job: &Job| kempool_abi::pack(&[job.encode()], 0, 1, 0).0;
     assert_eq!(packed(&same), packed(&job));
 
     key[set.polynomial()][..2].fill(0);
@@ -129,11 +129,6 @@ fn a_digest_is_only_taken_over_from_an_equal_key() {
         job.prepare(Some(&jobs[0])).unwrap();
         let digest = Sha256::digest(vec![byte; algorithm.sizes.public_key]);
         assert_eq!(job.cached_key(), Some(&digest.into()));
-        let crc = job.key_to_cache().unwrap().crc32().clone().finalize();
-        assert_eq!(
-            crc,
-            crc32fast::hash(&vec![byte; algorithm.sizes.public_key])
-        );
     }
 }
 

@@ -4,7 +4,7 @@ use kempool_steward::{Absence, Catalogue, Facts, Name, Offer, Phase, Policy, Ste
 use tokio::sync::watch;
 
 use super::*;
-use crate::{Bid, Bitstream, Build, Condition, Fault, Order, OrderError, Pulse, Standing};
+use crate::{AgentStatus, Bid, Bitstream, Build, Condition, Fault, Order, OrderError, Pulse};
 
 pub(super) const LOAD_TIME: Duration = ms(2000);
 const WIPE_TIME: Duration = ms(5);
@@ -93,7 +93,7 @@ impl Agent {
             variants: offer.name.variants,
         };
         let loading = |index: usize| (self.builds[index].bitstream, "programming".into());
-        let standing = Standing {
+        let agent = AgentStatus {
             loadable: self.steward.loadable().map(bitstream).collect(),
             barred: self.steward.barred().map(bitstream).collect(),
             loading: self.wanted.map(loading),
@@ -108,7 +108,7 @@ impl Agent {
         Report {
             name: self.name.clone(),
             condition,
-            standing,
+            agent,
         }
     }
 

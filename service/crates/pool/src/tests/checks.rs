@@ -1,7 +1,7 @@
 use kempool_steward::Policy;
 
 use super::{agent::LOAD_TIME, *};
-use crate::Order;
+use crate::{Build, Order};
 
 const WRONG: Route = Err(Failure::BoardFailed(FaultKind::WrongAnswer));
 
@@ -95,8 +95,11 @@ async fn sampling_catches_a_cheat_and_distrusts_it_whatever_its_agent_says() {
 #[tokio::test(start_paused = true)]
 async fn known_answers_repeat_on_a_board_that_is_never_idle() {
     let board = Mock::new(ms(50));
-    let pool = checking_pool(0.0, &[&board]).await;
-    let _flood = submit(&pool, 500, Placement::Hardware);
+    let mut settings = settings();
+    (settings.pool.cross_check, settings.pool.checked_share) = (false, 0.0);
+    let pool = pool_of(&settings, &[&board]);
+    reach(&pool, BoardState::Ready).await;
+    let _flood = submit(&pool, 1000, Placement::Hardware);
     board.behave(Behaviour::AnswerWrongly);
     let start = Instant::now();
     reach(&pool, BoardState::Quarantined).await;
@@ -117,4 +120,109 @@ async fn a_quarantine_and_its_probation_hold_for_every_server() {
     reach(&second, BoardState::Ready).await;
     assert_eq!(route(&second, Placement::Hardware).await, ON_BOARD);
     assert_eq!(second.boards()[0].checked, 1);
+}
+
+/// Boards that cannot have two cores confirm a job: one core, an older shell, or tiny buffers.
+fn unconfirming_builds() -> [Build; 3] {
+    let mut builds = [(); 3].map(|()| Mock::build());
+    (
+        builds[0].cores,
+        builds[1].input_checksums,
+        builds[2].limit.jobs,
+    ) = (1, false, 2);
+    builds
+}
+
+async fn pool_with(build: Build, share: f64) -> (Mock, Pool) {
+    let board = Mock::new(ms(1));
+    board.hold(build);
+    let pool = checking_pool(share, &[&board]).await;
+    (board, pool)
+}
+
+async fn routes_with(pool: &Pool, count: usize, recompute: Recompute) -> Vec<Route> {
+    let mut requests = requests(encaps(count), Placement::Hardware, MINUTE);
+    requests.iter_mut().for_each(|it| it.recompute = recompute);
+    let mut caller = pool.caller(Owner::unique());
+    caller.submit(requests);
+    routes(caller).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_any_sample_no_fault_of_a_core_lets_an_answer_out() {
+    use Behaviour::{AnswerWrongly, Upset};
+    for build in [Mock::build()].into_iter().chain(unconfirming_builds()) {
+        for behaviour in [Upset, AnswerWrongly] {
+            for recompute in [Recompute::AsNeeded, Recompute::Never] {
+                let (board, pool) = pool_with(build.clone(), 0.0).await;
+                board.behave(behaviour);
+                assert_eq!(routes_with(&pool, 2, recompute).await, [WRONG; 2]);
+                reach(&pool, BoardState::Quarantined).await;
+            }
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_caller_is_answered_before_the_known_answer_behind_it_has_passed() {
+    let (board, pool) = pool_with(Mock::build(), 0.0).await;
+    board.behave(Behaviour::SpoilKnownAnswer);
+    let routes = routes(submit(&pool, 3, Placement::Default)).await;
+    assert_eq!(routes, vec![fell_back(Fallback::WrongAnswer); 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_runs_on_one_core_confirm_nothing() {
+    for recompute in [Recompute::AsNeeded, Recompute::Never] {
+        let (board, pool) = pool_with(Mock::build(), 0.0).await;
+        board.behave(Behaviour::OneBadCore);
+        assert_eq!(routes_with(&pool, 3, recompute).await, [WRONG; 3]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_two_cores_cannot_confirm_is_recomputed_and_so_gets_no_default_work() {
+    for build in unconfirming_builds() {
+        let (_board, pool) = pool_with(build, 0.0).await;
+        assert_eq!(
+            routes_with(&pool, 5, Recompute::AsNeeded).await,
+            [ON_BOARD; 5]
+        );
+        assert_eq!(pool.boards()[0].checked, 5);
+        assert_eq!(
+            route(&pool, Placement::Default).await,
+            fell_back(Fallback::NoGain)
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_that_requires_hardware_is_never_used_on_the_host() {
+    for build in [Mock::build()].into_iter().chain(unconfirming_builds()) {
+        let (_board, pool) = pool_with(build, 1.0).await;
+        assert_eq!(routes_with(&pool, 5, Recompute::Never).await, [ON_BOARD; 5]);
+        assert_eq!(pool.boards()[0].checked, 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cheat_is_caught_at_once_by_work_that_is_always_recomputed() {
+    let (board, pool) = pool_with(Mock::build(), 0.0).await;
+    board.behave(Behaviour::Cheat);
+    assert_eq!(routes_with(&pool, 1, Recompute::Always).await, [WRONG]);
+    assert_ne!(pool.boards()[0].state, BoardState::Ready);
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_the_checks_off_an_upset_gets_out() {
+    let (board, mut settings) = (Mock::new(ms(1)), settings());
+    assert!(settings.pool.cross_check);
+    (settings.pool.cross_check, settings.pool.checked_share) = (false, 0.0);
+    let pool = pool_of(&settings, &[&board]);
+    reach(&pool, BoardState::Ready).await;
+    board.behave(Behaviour::Upset);
+    let answer = in_order(submit(&pool, 1, Placement::Default))
+        .await
+        .remove(0);
+    assert_ne!(answer.unwrap().output, encaps(1)[0].run().unwrap());
 }

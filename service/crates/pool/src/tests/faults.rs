@@ -170,7 +170,9 @@ async fn random_faults_lose_nothing() {
             (state >> 33) % bound
         };
         let boards = [3, 9, 20].map(|time| Mock::loadable(ms(time)));
-        let pool = checking_pool(1.0, &boards.each_ref()).await;
+        // Only recomputing catches a cheat at once.
+        let share = if seed % 4 == 0 { 1.0 } else { 0.0 };
+        let pool = checking_pool(share, &boards.each_ref()).await;
         let (mut default, mut hardware, mut submitted) = (Vec::new(), Vec::new(), 0);
         for _ in 0..150 {
             let board = &boards[random(3) as usize];
@@ -186,8 +188,9 @@ async fn random_faults_lose_nothing() {
                 8 => board.start("recovering"),
                 9 => board.order(Order::Drain),
                 10 => board.order(Order::Pin("mceliece".into())),
-                11..26 => restore(board),
-                26..30 => board.set_job_time(ms(1 + random(100))),
+                11 if seed % 2 == 0 => board.behave(Behaviour::Upset),
+                12..27 => restore(board),
+                27..31 => board.set_job_time(ms(1 + random(100))),
                 _ => {}
             }
             let (count, time) = (1 + random(6) as usize, ms(50 + random(3000)));
@@ -228,7 +231,7 @@ async fn random_faults_lose_nothing() {
     }
 }
 
-fn restore(board: &Mock) {
+pub(super) fn restore(board: &Mock) {
     board.revive();
     board.order(Order::Resume);
     board.order(Order::Pin(String::new()));

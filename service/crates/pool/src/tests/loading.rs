@@ -109,7 +109,7 @@ async fn a_bad_bitstream_fails_its_own_work_and_the_board_carries_on() {
         let outcomes = in_order(large_decaps(&pool, Placement::Hardware, MINUTE)).await;
         assert_eq!(outcomes[0].as_ref().err(), Some(&Failure::LoadFailed));
     }
-    assert_eq!(pool.boards()[0].standing.load_error, "as asked");
+    assert_eq!(pool.boards()[0].agent.load_error, "as asked");
     assert_eq!(route(&pool, Placement::Hardware).await, ON_BOARD);
 }
 
@@ -191,6 +191,16 @@ async fn a_board_gives_up_a_bitstream_at_which_it_is_too_slow() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn one_board_tries_and_all_give_up_a_bitstream_whose_answers_must_be_recomputed() {
+    let mut builds = [0, 1].map(|index| Mock::build_for(&ALGORITHMS[index]));
+    builds[1].cores = 1;
+    let boards = [(); 2].map(|()| Mock::with_builds(ms(1), builds.to_vec()));
+    let pool = ready_pool(&boards.each_ref()).await;
+    offer(&pool, [1, 9, 0], Placement::Default, 900).await;
+    assert_eq!((shares(&boards), loads(&boards)), ([2, 0, 0], 2));
+}
+
+#[tokio::test(start_paused = true)]
 async fn two_servers_with_opposite_demands_settle() {
     use Placement::{Default, Hardware};
     for (count, placements, expected, total) in [
@@ -220,7 +230,7 @@ async fn a_pinned_board_stays_with_its_family() {
     let boards = [Mock::loadable(ms(1))];
     let pool = ready_pool(&boards.each_ref()).await;
     let pin = async |family: &str| pool.order("mock:0", Order::Pin(family.into())).await;
-    assert_eq!(pin("mceliece").await.unwrap().standing.pin, "mceliece");
+    assert_eq!(pin("mceliece").await.unwrap().agent.pin, "mceliece");
     offer(&pool, [9, 0, 0], Placement::Default, 30).await;
     assert_eq!(boards[0].holds(), ALGORITHMS[4].name);
     let refused = route(&pool, Placement::Hardware).await;

@@ -7,7 +7,7 @@ use std::{
     },
 };
 
-use kempool_abi::{Footprint, Status};
+use kempool_abi::{Completion, Descriptor, Footprint, Status};
 use kempool_algorithms::{Algorithm, Output};
 use tokio::{
     sync::{self, Notify, watch},
@@ -17,7 +17,8 @@ use tokio_stream::{StreamExt, wrappers::WatchStream};
 
 use super::{agent::Agent, *};
 use crate::{
-    Bid, Bitstream, Board, Build, Fault, JobReply, Link, Order, OrderError, Pulse, Reply, Reports,
+    Batch, Bid, Bitstream, Board, Build, Fault, JobReply, Link, Order, OrderError, Pulse, Reply,
+    Reports,
 };
 
 /// Each way.
@@ -36,11 +37,17 @@ pub(super) enum Behaviour {
     AnswerWrongly,
     /// Gets known answers right and callers' wrong, and takes no notice of reports.
     Cheat,
-    /// Gets only the last answer of each batch wrong.
+    /// Gets only the last of callers' answers wrong, or of a self-test's, alike on every core.
     SpoilLast,
+    /// Gets only the known answer behind callers' work wrong.
+    SpoilKnownAnswer,
+    /// Gets one run of the next of callers' jobs wrong.
+    Upset,
+    /// Gives both runs of every job in a batch of several to one core, which is wrong.
+    OneBadCore,
 }
 
-/// A board with one core that takes a set time for each job.
+/// A board with two cores, which take a set time for each job.
 #[derive(Clone)]
 pub(super) struct Mock {
     shared: Arc<Shared>,
@@ -101,7 +108,7 @@ impl Mock {
         Self::with_builds(job_time, vec![Self::build()])
     }
 
-    fn with_builds(job_time: Duration, builds: Vec<Build>) -> Self {
+    pub(super) fn with_builds(job_time: Duration, builds: Vec<Build>) -> Self {
         let agent = Agent::new(builds);
         let shared = Arc::new(Shared {
             report: watch::Sender::new(Some(agent.report())),
@@ -139,7 +146,7 @@ impl Mock {
         Self::build_for(&ALGORITHMS[4])
     }
 
-    fn build_for(algorithm: &Algorithm) -> Build {
+    pub(super) fn build_for(algorithm: &Algorithm) -> Build {
         let hardware = &algorithm.hardware[0];
         Build {
             backend: Backend::Simulator,
@@ -152,12 +159,13 @@ impl Mock {
             epoch: 0,
             cached_keys: 2,
             merge_width: 4,
-            cores: 1,
-            input_checksums: false,
+            cores: 2,
+            input_checksums: true,
             hash: algorithm.index() as u64,
             stages: Vec::new(),
             limit: Footprint {
-                jobs: 64,
+                // 64 jobs twice, and a known answer.
+                jobs: 129,
                 input_bytes: 1 << 20,
                 output_bytes: 1 << 20,
                 key_bytes: 1 << 20,
@@ -216,7 +224,7 @@ impl Mock {
     }
 
     pub(super) fn loads(&self) -> u64 {
-        self.state().agent.report().standing.loads
+        self.state().agent.report().agent.loads
     }
 
     /// The algorithm that it serves now.
@@ -282,28 +290,39 @@ impl Link for Mock {
         self.change(|agent| agent.obey(order))
     }
 
-    async fn run(&self, build: &Build, jobs: &[Arc<Job>], known: bool) -> Result<Reply, Fault> {
+    async fn run(&self, build: &Build, batch: Batch<'_>) -> Result<Reply, Fault> {
+        let (jobs, known, doubled) = (batch.jobs, batch.known_answers, batch.doubled > 0);
         let specs: Vec<_> = jobs.iter().map(|job| job.encode()).collect();
-        assert!(Footprint::of(&specs).fits(&build.limit));
+        let second_runs = Footprint {
+            jobs: batch.doubled,
+            input_bytes: batch.doubled * Descriptor::BYTES,
+            output_bytes: batch.doubled * Completion::BYTES,
+            ..Footprint::default()
+        };
+        assert!((Footprint::of(&specs) + second_runs).fits(&build.limit));
         assert!(jobs.iter().all(|job| build.serves(job.hardware().unwrap())));
+        assert!(!doubled || build.input_checksums && batch.doubled + 1 == jobs.len());
         let merged: Vec<_> = jobs
             .chunk_by(|a, b| a.cached_key().is_some() && a.cached_key() == b.cached_key())
             .flat_map(|run| (0..run.len()).map(|index| index % build.merge_width != 0))
             .collect();
-        let passes = merged.iter().filter(|merged| !**merged).count() as u32;
+        // The known answer behind callers' work takes no time here, and is not counted.
+        let size = jobs.len() - usize::from(doubled);
+        let passes = merged[..size].iter().filter(|merged| !**merged).count() as u32;
+        let runs = (passes << u32::from(doubled)).max(build.cores);
         self.unless_frozen().await;
         let is_work = !known;
         let (behaviour, compute, mut wipes) = {
             let mut state = self.state();
-            let Some(wipes) = state.agent.accept(build, jobs.len(), is_work) else {
+            let Some(wipes) = state.agent.accept(build, size, is_work) else {
                 return Err(FaultKind::Busy.because("not ready"));
             };
-            state.batches.push(jobs.len());
+            state.batches.push(size);
             let behaviour = state.behaviour;
-            if behaviour == Behaviour::Hang {
+            if behaviour == Behaviour::Hang || behaviour == Behaviour::Upset && is_work {
                 state.behaviour = Behaviour::Sound;
             }
-            (behaviour, state.job_time * passes, wipes)
+            (behaviour, state.job_time * runs / build.cores, wipes)
         };
         let held = Held {
             board: self,
@@ -334,23 +353,34 @@ impl Link for Mock {
         self.unless_frozen().await;
         let wait = wait?;
 
-        let lies = behaviour == Behaviour::AnswerWrongly || behaviour == Behaviour::Cheat && !known;
-        let spoiled = jobs.last().filter(|_| behaviour == Behaviour::SpoilLast);
-        let spoils = |job| spoiled.is_some_and(|last| Arc::ptr_eq(last, job));
-        let output = |job| match behaviour {
+        let one_core = behaviour == Behaviour::OneBadCore && is_work && size > 1;
+        let is_wrong = |index| match behaviour {
+            Behaviour::AnswerWrongly => true,
+            Behaviour::Cheat => is_work && index < size,
+            Behaviour::SpoilLast => index + 1 == size,
+            Behaviour::SpoilKnownAnswer => index == size,
+            Behaviour::Upset => is_work && index == 0,
+            _ => one_core && index < size,
+        };
+        let output = |index: usize| match behaviour {
             Behaviour::FailJobs => Err(Status::CoreFault),
-            _ if lies || spoils(job) => Ok(Output::Decap {
+            _ if is_wrong(index) => Ok(Output::Decap {
                 shared_secret: vec![0; 32].into(),
             }),
-            _ => Job::run(job).map_err(|_| Status::InvalidPublicKey),
+            _ => jobs[index].run().map_err(|_| Status::InvalidPublicKey),
         };
-        let jobs = jobs.iter().zip(merged).map(|(job, merged)| JobReply {
-            merged,
-            output: output(job),
-            cycles: JOB_CYCLES,
-        });
+        let jobs = merged
+            .into_iter()
+            .enumerate()
+            .map(|(index, merged)| JobReply {
+                merged,
+                output: output(index),
+                cycles: JOB_CYCLES,
+                confirmed: index < batch.doubled && !one_core,
+            });
         match behaviour {
             Behaviour::Fail(kind) => Err(kind.because("as asked")),
+            Behaviour::Upset if doubled => Err(FaultKind::WrongAnswer.because("the runs differ")),
             _ => Ok(Reply {
                 jobs: jobs.collect(),
                 wait,

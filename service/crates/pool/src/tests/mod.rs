@@ -10,6 +10,8 @@ mod placement;
 mod queues;
 mod scale;
 mod sharing;
+mod threads;
+mod workers;
 
 use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
 
@@ -20,7 +22,7 @@ use tokio::time::{Instant, sleep};
 use self::mock::{Behaviour, Mock};
 use crate::{
     Backend, BoardState, Caller, Failure, Fallback, FaultKind, Outcome, Owner, Placement, Pool,
-    Report, Request,
+    Recompute, Report, Request,
 };
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -122,20 +124,21 @@ fn submit_as(
     placement: Placement,
     time: Duration,
 ) -> Caller {
-    let deadline = Instant::now() + time;
     let mut caller = pool.caller(owner);
-    caller.submit(
-        (0..)
-            .zip(jobs)
-            .map(|(ticket, job)| Request {
-                ticket,
-                job,
-                placement,
-                deadline,
-            })
-            .collect(),
-    );
+    caller.submit(requests(jobs, placement, time));
     caller
+}
+
+fn requests(jobs: Vec<Job>, placement: Placement, time: Duration) -> Vec<Request> {
+    let deadline = Instant::now() + time;
+    let request = |(ticket, job)| Request {
+        ticket,
+        job,
+        placement,
+        recompute: Recompute::AsNeeded,
+        deadline,
+    };
+    (0..).zip(jobs).map(request).collect()
 }
 
 fn submit(pool: &Pool, count: usize, placement: Placement) -> Caller {

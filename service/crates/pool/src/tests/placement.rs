@@ -1,11 +1,11 @@
 use super::*;
 
 #[tokio::test(start_paused = true)]
-async fn without_boards_default_work_says_so_and_hardware_work_fails() {
+async fn without_boards_software_is_no_fallback_and_hardware_work_fails() {
     let pool = pool_of(&settings(), &[]);
     assert_eq!(
         route(&pool, Placement::Default).await,
-        fell_back(Fallback::NoBoard)
+        Ok((Backend::Software, None))
     );
     assert_eq!(
         route(&pool, Placement::Software).await,
@@ -15,7 +15,7 @@ async fn without_boards_default_work_says_so_and_hardware_work_fails() {
         route(&pool, Placement::Hardware).await,
         Err(Failure::NoBoard)
     );
-    assert_eq!(metric(&pool, "kempool_fallbacks_total", &[]), 1.0);
+    assert_eq!(metric(&pool, "kempool_fallbacks_total", &[]), 0.0);
     assert_eq!(
         metric(
             &pool,
@@ -23,6 +23,11 @@ async fn without_boards_default_work_says_so_and_hardware_work_fails() {
             &["encap", "software", "ok"]
         ),
         2.0
+    );
+    pool.expect_boards();
+    assert_eq!(
+        route(&pool, Placement::Default).await,
+        fell_back(Fallback::NoBoard)
     );
 }
 
@@ -62,6 +67,12 @@ async fn software_placement_and_unserved_algorithms_never_reach_a_board() {
     let unserved = sample_jobs(&ALGORITHMS[1], Operation::Keygen, 1, 0);
     let outcomes = in_order(submit_jobs(&pool, unserved, Placement::Hardware, MINUTE)).await;
     assert_eq!(outcomes[0].as_ref().err(), Some(&Failure::NoBoard));
+    let unserved = sample_jobs(&ALGORITHMS[1], Operation::Keygen, 1, 0);
+    let mut outcomes = in_order(submit_jobs(&pool, unserved, Placement::Default, MINUTE)).await;
+    assert_eq!(
+        outcomes.remove(0).unwrap().execution.fallback,
+        Some(Fallback::NoBoard)
+    );
     assert!(board.take_batches().is_empty());
 }
 
@@ -87,7 +98,8 @@ async fn batches_grow_across_callers_and_keep_the_core_busy() {
 #[tokio::test(start_paused = true)]
 async fn batches_keep_to_the_boards_limits_and_to_a_second() {
     let mut small = Mock::build();
-    small.limit.input_bytes = 3 * (32 + 832);
+    // Three jobs, beside all second descriptors and the largest known answer.
+    small.limit.input_bytes = 3 * (32 + 832) + 64 * 32 + (32 + 768 + 1632);
     for (build, job_time, count, expected) in [
         (Mock::build(), ms(1), 130, vec![64, 64, 2]),
         (small, ms(1), 7, vec![3, 3, 1]),

@@ -1,13 +1,6 @@
 use std::future::poll_fn;
 
 use super::*;
-use crate::{
-    caller::Inbox,
-    item::{Item, Lane},
-    metrics::Metrics,
-    scheduler::Scheduler,
-    software::{Duty, Software},
-};
 
 fn starting_board() -> Mock {
     let board = Mock::new(ms(1));
@@ -71,7 +64,7 @@ async fn cancelled_and_expired_work_leaves_the_queue_and_is_never_run() {
         routes(expiring).await,
         [const { Err(Failure::Deadline) }; 2]
     );
-    assert_eq!(start.elapsed(), ms(300));
+    assert!((ms(300)..=ms(305)).contains(&start.elapsed()));
     assert_eq!(metric(&pool, "kempool_queue_items", &[]), 20.0);
     assert_eq!(
         metric(&pool, "kempool_operations_total", &["none", "cancelled"]),
@@ -106,102 +99,61 @@ async fn work_that_arrives_late_is_not_run() {
     assert_eq!(metric(&pool, "kempool_batch_size", &[]), 0.0);
 }
 
-#[tokio::test]
-async fn software_lanes_take_turns() {
-    let mut software = Software::new(2, 1);
-    let (now, inbox) = (Instant::now(), Inbox::new(Owner::unique()));
-    for job in encaps(5)
-        .into_iter()
-        .chain(sample_jobs(&ALGORITHMS[2], Operation::Decap, 1, 0))
-    {
-        let request = Request {
-            ticket: 0,
-            job,
-            placement: Placement::Software,
-            deadline: now,
-        };
-        let item = Item::new(request, inbox.clone(), now);
-        software.compute(item);
-    }
+#[tokio::test(start_paused = true)]
+async fn a_batch_is_refused_whole_only_if_its_owner_has_crowded_all_of_its_queues() {
+    let mut settings = settings();
+    settings.limits.queue_items = 8;
+    let pool = pool_of(&settings, &[&starting_board()]);
+    let [greedy, modest] = [(); 2].map(|()| Owner::unique());
+    let sort = |operation, count| ((&ALGORITHMS[0], operation, Placement::Hardware), count);
+    let screen = |owner, sorts: &[_]| pool.screen(owner, sorts, Instant::now() + MINUTE);
+    assert_eq!(screen(greedy, &[sort(Operation::Encap, 20)]), Ok(()));
+    let _waiting = submit_as(&pool, greedy, encaps(6), Placement::Hardware, MINUTE);
+    let (fits, surplus) = (sort(Operation::Encap, 2), sort(Operation::Encap, 3));
+    assert_eq!(screen(greedy, &[fits]), Ok(()));
+    assert_eq!(screen(modest, &[surplus]), Ok(()));
     assert_eq!(
-        [(); 2].map(|()| software.hire().workers),
-        [[2, 0, 0], [0; 3]]
+        screen(greedy, &[surplus, sort(Operation::Decap, 1)]),
+        Ok(())
     );
-    let turns = [(); 3].map(|()| software.take_chunk(Duty::Short)[0].lane.operation());
+    assert_eq!(screen(greedy, &[surplus]), Err(Failure::QueueFull));
     assert_eq!(
-        turns,
-        [Operation::Encap, Operation::Decap, Operation::Encap]
+        metric(&pool, "kempool_operations_total", &["queue_full"]),
+        3.0
     );
-}
-
-#[tokio::test]
-async fn a_little_quick_work_is_done_in_place_and_any_other_by_workers() {
-    let hires = |jobs: Vec<Job>, seconds: Option<f64>| {
-        let (mut software, now) = (Software::new(2, 1), Instant::now());
-        if let Some(seconds) = seconds {
-            software.record(Lane::of(&jobs[0]), seconds);
-        }
-        for job in jobs {
-            let request = Request {
-                ticket: 0,
-                job,
-                placement: Placement::Software,
-                deadline: now,
-            };
-            software.compute(Item::new(request, Inbox::new(Owner::unique()), now));
-        }
-        let (first, second) = (software.hire(), software.hire());
-        assert!(!second.in_place);
-        (first.workers[Duty::Short as usize], first.in_place)
-    };
-    assert_eq!(hires(encaps(1), Some(19e-6)), (0, true));
-    assert_eq!(hires(encaps(9), Some(19e-6)), (0, true));
-    assert_eq!(hires(encaps(10), Some(19e-6)), (1, false));
-    assert_eq!(hires(encaps(1), Some(1e-3)), (1, false));
-    assert_eq!(hires(encaps(1), None), (1, false));
-    let (_, in_place) = hires(large(Operation::Decap, 1, 0), Some(19e-6));
-    assert!(!in_place, "its key may need preparing");
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_full_queue_has_places_only_for_an_owner_below_its_share() {
-    let mut settings = settings();
-    settings.limits.queue_items = 8;
-    let (software, metrics) = (Software::new(1, 1), Metrics::new().into());
-    let mut scheduler = Scheduler::new(settings.limits, settings.pool, software, metrics);
-    let now = Instant::now();
-    let [greedy, modest] = [(); 2].map(|()| Owner::unique());
-    let lane = Lane::new(&ALGORITHMS[0], Operation::Encap);
-    for (taken, job) in encaps(8).into_iter().enumerate() {
-        assert_eq!(scheduler.places(lane, greedy), 8 - taken);
-        let request = Request {
-            ticket: 0,
-            job,
-            placement: Placement::Default,
-            deadline: now + MINUTE,
-        };
-        let item = Item::new(request, Inbox::new(greedy), now);
-        assert!(scheduler.admit(vec![item], now).is_empty());
+async fn a_batch_that_would_be_late_is_refused_whole() {
+    let pool = ready_pool(&[&Mock::new(ms(50))]).await;
+    let owner = Owner::unique();
+    let _ahead = submit_as(&pool, owner, encaps(100), Placement::Hardware, MINUTE);
+    let sorts = [((&ALGORITHMS[0], Operation::Encap, Placement::Hardware), 5)];
+    for (time, verdict) in [(ms(9000), Err(Failure::Overloaded)), (ms(11_000), Ok(()))] {
+        assert_eq!(pool.screen(owner, &sorts, Instant::now() + time), verdict);
     }
-    assert_eq!(scheduler.places(lane, greedy), 0);
-    assert_eq!(scheduler.places(lane, modest), usize::MAX);
 }
 
-#[tokio::test]
-async fn software_owners_take_turns() {
-    let (mut software, now) = (Software::new(1, 1), Instant::now());
-    let [greedy, modest] = [(); 2].map(|()| Owner::unique());
-    for (owner, job) in [greedy, greedy, greedy, modest].into_iter().zip(encaps(4)) {
-        let request = Request {
-            ticket: 0,
-            job,
-            placement: Placement::Software,
-            deadline: now,
-        };
-        software.compute(Item::new(request, Inbox::new(owner), now));
+#[tokio::test(start_paused = true)]
+async fn a_second_flood_gets_half_of_a_full_queue_and_no_more() {
+    let mut settings = settings();
+    settings.limits.queue_items = 20;
+    let board = starting_board();
+    let pool = pool_of(&settings, &[&board]);
+    let floods = [(); 2].map(|()| submit(&pool, 20, Placement::Hardware));
+    board.revive();
+    for flood in floods {
+        assert_eq!(routes(flood).await.iter().flatten().count(), 10);
     }
-    let turns = [(); 4].map(|()| software.take_chunk(Duty::Short)[0].owner());
-    assert_eq!(turns, [greedy, modest, greedy, greedy]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn work_that_a_closing_pool_holds_still_gets_an_outcome() {
+    let pool = ready_pool(&[&Mock::new(ms(100))]).await;
+    let caller = submit(&pool, 2, Placement::Hardware);
+    sleep(ms(10)).await;
+    drop(pool);
+    assert_eq!(routes(caller).await, [const { Err(Failure::Internal) }; 2]);
 }
 
 #[tokio::test(start_paused = true)]

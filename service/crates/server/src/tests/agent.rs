@@ -67,6 +67,8 @@ impl BoardService for StandIn {
                 family_id: abi::mlkem::ID,
                 variants: 1 << abi::mlkem::variant::ML_KEM_768,
                 abi_version: abi::ABI_VERSION,
+                cores: 2,
+                input_checksums: true,
                 ..Default::default()
             }),
             limits: Some(board::Limits {
@@ -121,12 +123,19 @@ impl BoardService for StandIn {
                 span(job.in0_offset, job.in0_words),
                 span(job.in1_offset, job.in1_words),
             ];
-            let written = compute(job.op, &[&input[first], &input[second]].concat());
+            let read = [&input[first], &input[second]].concat();
+            let written = compute(job.op, &read);
             output[span(job.out_offset, job.out_words)].copy_from_slice(&written);
             let completion = Completion {
-                tag: job.tag,
+                tag: match job.sum_input {
+                    0 => job.tag,
+                    _ => abi::checksum(
+                        job.tag ^ u32::from_le_bytes([job.op, job.variant, 0, 0]),
+                        &read,
+                    ),
+                },
                 status: abi::Status::Ok as u8,
-                core: 0,
+                core: index as u8 % 2,
                 cycles: CYCLES,
                 checksum: abi::checksum(job.tag, &written),
             };

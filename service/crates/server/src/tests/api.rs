@@ -15,7 +15,6 @@ async fn secrets_agree_and_diagnostics_need_the_right() {
         let expected = v1::Execution {
             backend: v1::Backend::Software.into(),
             batch_size,
-            fallback_reason: "no_board".into(),
             ..Default::default()
         };
         assert_eq!(exchange(&mut client, Unspecified).await, expected);

@@ -101,7 +101,8 @@ async fn damaged_replies_never_reach_the_caller() {
     let operations = vec![operation(0, Request::Keygen(keygen(Unspecified))); 2];
     for damage in damages {
         reach(&server, v1::BoardState::Ready).await;
-        agent.damage_next(2, damage);
+        // Each runs twice, before a known answer.
+        agent.damage_next(5, damage);
         for result in batch(&mut client, operations.clone()).await.unwrap() {
             let Some(Outcome::Keygen(pair)) = result.outcome else {
                 panic!("{result:?}")

@@ -1,12 +1,12 @@
 //! What the pool needs from a board. Real boards, simulators and test doubles all come this way.
 
-use std::{error::Error, fmt, pin::Pin, sync::Arc, time::Duration};
+use std::{pin::Pin, sync::Arc, time::Duration};
 
 use kempool_abi::{Footprint, Status};
 use kempool_algorithms::{Hardware, Job, Output};
 use tokio_stream::Stream;
 
-use crate::{Backend, BoardState, Order, OrderError};
+use crate::{fault::Fault, names::named, request::Backend};
 
 /// Somewhere that a board's agent may be listening.
 pub trait Board: Send + Sync + 'static {
@@ -27,8 +27,7 @@ pub trait Link: Clone + Send + Sync + 'static {
     fn run(
         &self,
         build: &Build,
-        jobs: &[Arc<Job>],
-        known_answers: bool,
+        batch: Batch<'_>,
     ) -> impl Future<Output = Result<Reply, Fault>> + Send;
 
     /// Tells the agent this server's demand, and so finds out whether it is alive.
@@ -45,6 +44,18 @@ pub trait Link: Clone + Send + Sync + 'static {
     fn command(&self, order: Order) -> impl Future<Output = Result<(), OrderError>> + Send;
 }
 
+/// Jobs that go to a board together.
+#[derive(Clone, Copy)]
+pub struct Batch<'a> {
+    /// In the order that they start.
+    pub jobs: &'a [Arc<Job>],
+    /// So many of the first run twice, and vouch for the input that they read. If the runs differ,
+    /// that is a wrong answer.
+    pub doubled: usize,
+    /// Whether all are tests, on keys that protect nothing.
+    pub known_answers: bool,
+}
+
 /// What a board says of itself. The text is already short and printable.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Report {
@@ -53,7 +64,7 @@ pub struct Report {
     /// Whether it takes batches.
     pub condition: Condition,
     /// What its agent has decided, or would allow.
-    pub standing: Standing,
+    pub agent: AgentStatus,
 }
 
 /// Whether a board takes batches.
@@ -67,7 +78,7 @@ pub enum Condition {
 
 /// What a board's agent has decided, or would allow.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Standing {
+pub struct AgentStatus {
     /// What it takes bids for.
     pub loadable: Vec<Bitstream>,
     /// What has just failed to load.
@@ -133,7 +144,7 @@ pub struct Build {
     pub merge_width: usize,
     /// How many jobs run side by side; at least 1.
     pub cores: u32,
-    /// Whether a completion can vouch for the input that its core read.
+    /// Whether its completions can carry a checksum of the input.
     pub input_checksums: bool,
     /// Identifies the sources and parameters.
     pub hash: u64,
@@ -199,46 +210,64 @@ pub struct JobReply {
     pub cycles: u32,
     /// Whether it was merged with the one before.
     pub merged: bool,
+    /// Whether two different cores read the input that was sent, and gave this answer.
+    pub confirmed: bool,
 }
 
-/// Why a board gave no usable answer.
-#[derive(Clone, Debug)]
-pub struct Fault {
-    /// The kind of trouble.
-    pub kind: FaultKind,
-    /// For people.
-    pub detail: String,
+/// What an operator wants of a board.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// Finish the batches, and take no more.
+    Drain,
+    /// End a drain or a quarantine.
+    Resume,
+    /// Load only this family; any, if it is empty.
+    Pin(String),
 }
 
-/// The kinds of [`Fault`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FaultKind {
-    /// The link broke, or the agent reported an error.
-    Error,
-    /// No answer came in time.
-    Timeout,
-    /// An answer came, but it was damaged.
-    BadReply,
-    /// An answer came intact, but it was wrong.
-    WrongAnswer,
-    /// The board turned the batch away: it is full, or has just stopped taking work.
-    Busy,
+/// Why an order is not known to be in force.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum OrderError {
+    /// No board has that name or address.
+    Unknown,
+    /// Several boards have that name.
+    Ambiguous,
+    /// The agent cannot be heard, for this reason.
+    Unreachable(String),
+    /// The agent cannot obey, for this reason.
+    Refused(String),
 }
 
-impl FaultKind {
-    /// A fault of this kind.
-    pub fn because(self, detail: impl fmt::Display) -> Fault {
-        Fault {
-            kind: self,
-            detail: detail.to_string(),
-        }
+named! {
+    /// Where a board is in its life.
+    pub BoardState {
+        /// Launching, compiling its first simulator, or wiping itself after a fault.
+        Starting = "starting",
+        /// Running known answers.
+        SelfTest = "self_test",
+        /// Taking work.
+        Ready = "ready",
+        /// Unreachable or faulty, and being retried.
+        Down = "down",
+        /// Changing its bitstream.
+        Loading = "loading",
+        /// Finishing its batches, on an operator's order.
+        Draining = "draining",
+        /// Idle until an operator resumes it.
+        Drained = "drained",
+        /// Out of service for a time, after a wrong answer or repeated faults.
+        Quarantined = "quarantined",
     }
 }
 
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.detail)
+impl BoardState {
+    /// Whether the board should be ready soon, by itself.
+    pub(crate) fn will_be_ready(self) -> bool {
+        matches!(self, Self::Starting | Self::SelfTest | Self::Loading)
+    }
+
+    /// Whether batches that were sent before it began can still be answered.
+    pub(crate) fn keeps_batches(self) -> bool {
+        matches!(self, Self::Loading | Self::Draining | Self::Drained)
     }
 }
-
-impl Error for Fault {}

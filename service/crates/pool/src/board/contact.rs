@@ -1,72 +1,84 @@
 //! All that passes between the pool and an agent besides batches: reports, pulses and orders.
 
-use std::{future::pending, mem, sync::Arc, time::Duration};
+use std::{
+    future::pending,
+    mem,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use tokio::{
-    sync::{mpsc, oneshot, watch},
-    time::{Instant, sleep, timeout},
+    sync::{mpsc, watch},
+    time::timeout,
 };
 use tokio_stream::StreamExt;
 
 use crate::{
-    BoardId, Build, Condition, Fault, FaultKind, Link, Order, OrderError, Report, Reports,
-    flight::{Alibi, Carrier},
-    patience::within,
-    pool::Shared,
+    board::record::Record,
+    device::Context,
+    fault::{Fault, FaultKind},
+    link::{Build, Condition, Link, OrderError, Report, Reports},
+    verify::{
+        patience::within,
+        runner::{Progress, Runner},
+    },
+    view::shortened,
 };
 
-const PULSE_PAUSE: Duration = Duration::from_millis(250);
+/// Each round of bids sends a pulse. Without one, a pulse goes after this time.
+const MAX_PULSE_PAUSE: Duration = Duration::from_millis(400);
 /// The least patience with an agent whose board takes no work: loading keeps its processor busy.
 const LOADING_SILENCE: Duration = Duration::from_secs(10);
 /// The longest wait for an agent to take an order or a fault.
 const CALL_TIME: Duration = Duration::from_secs(10);
 const MAX_WAITING_ORDERS: usize = 8;
 
-/// An order, and where its outcome goes.
-pub(crate) type Errand = (Order, oneshot::Sender<Result<(), OrderError>>);
-
-pub(crate) struct Contact<L> {
-    shared: Arc<Shared>,
-    id: BoardId,
+pub(super) struct Contact<L> {
+    context: Arc<Context>,
+    record: Arc<Record>,
     link: L,
     condition: watch::Sender<Condition>,
-    alibi: Arc<Alibi>,
+    progress: Arc<Progress>,
 }
 
 impl<L: Link> Contact<L> {
-    pub(crate) fn new(shared: Arc<Shared>, id: BoardId, link: L, first: Report) -> Self {
+    pub(super) fn new(
+        (context, record): (Arc<Context>, Arc<Record>),
+        link: L,
+        first: Report,
+    ) -> Self {
         let contact = Self {
-            shared,
-            id,
+            context,
+            record,
             link,
             condition: watch::Sender::new(first.condition.clone()),
-            alibi: Arc::default(),
+            progress: Arc::default(),
         };
         contact.take_in(first);
         contact
     }
 
-    pub(crate) fn conditions(&self) -> watch::Receiver<Condition> {
+    pub(super) fn conditions(&self) -> watch::Receiver<Condition> {
         self.condition.subscribe()
     }
 
     /// Waits for such a condition.
-    pub(crate) async fn until(&self, wanted: impl Fn(&Condition) -> bool) -> Condition {
+    pub(super) async fn until(&self, wanted: impl Fn(&Condition) -> bool) -> Condition {
         let mut conditions = self.conditions();
         let found = conditions.wait_for(wanted).await.map(|it| it.clone());
         found.expect("this holds the sender")
     }
 
-    pub(crate) fn carrier(&self, build: &Build) -> Carrier<L> {
-        Carrier {
+    pub(super) fn runner(&self, build: &Build) -> Runner<L> {
+        Runner {
             link: self.link.clone(),
             build: Arc::new(build.clone()),
-            alibi: Arc::clone(&self.alibi),
+            progress: Arc::clone(&self.progress),
         }
     }
 
     /// Tells the agent of a fault that it cannot have seen itself.
-    pub(crate) async fn report(&self, build: &Build, fault: &Fault) {
+    pub(super) async fn report(&self, build: &Build, fault: &Fault) {
         if !matches!(fault.kind, FaultKind::Error | FaultKind::Busy) {
             // If the link is broken, the pulses will tell.
             drop(timeout(CALL_TIME, self.link.report(build, fault)).await);
@@ -74,7 +86,7 @@ impl<L: Link> Contact<L> {
     }
 
     /// Runs until the agent can no longer be heard.
-    pub(crate) async fn keep_up(&self, reports: Reports) -> Fault {
+    pub(super) async fn keep_up(&self, reports: Reports) -> Fault {
         tokio::select! {
             biased;
             fault = self.listen(reports) => fault,
@@ -93,21 +105,29 @@ impl<L: Link> Contact<L> {
     }
 
     fn take_in(&self, report: Report) {
-        self.shared.update(|scheduler| {
-            scheduler.slot(self.id).hear(&report);
-            scheduler.fail_stranded();
-        });
+        let mut status = self.record.status();
+        if !self.record.launched && !report.name.is_empty() {
+            status.name = shortened(&report.name);
+        }
+        if let Condition::Ready(build) = &report.condition {
+            status.held = Some(build.bitstream);
+        }
+        (self.record.probation.declared).store(report.agent.probation, Relaxed);
+        (status.launch, status.agent) = (None, report.agent);
+        drop(status);
+        self.context.boards_changed();
         self.condition
             .send_if_modified(|it| mem::replace(it, report.condition) != *it);
     }
 
     async fn pulse(&self) -> Fault {
-        let timeout = self.shared.settings.board_timeout;
+        let patience = self.context.settings.board_timeout;
+        let mut rounds = self.record.bids.subscribe();
         loop {
-            let bids = self.shared.scheduler().bids_for(self.id, Instant::now());
+            let bids = rounds.borrow_and_update().clone();
             let limit = match *self.condition.borrow() {
-                Condition::Ready(_) => timeout,
-                Condition::Unready(..) => timeout.max(LOADING_SILENCE),
+                Condition::Ready(_) => patience,
+                Condition::Unready(..) => patience.max(LOADING_SILENCE),
             };
             let pulse = match within(limit, || false, self.link.pulse(bids)).await {
                 Some(Ok(pulse)) => pulse,
@@ -117,16 +137,16 @@ impl<L: Link> Contact<L> {
                         .because(format!("the agent was silent for {limit:?}"));
                 }
             };
-            let before = mem::replace(&mut self.shared.scheduler().slot(self.id).pulse, pulse);
-            self.alibi.update(&before, &pulse);
-            sleep(PULSE_PAUSE).await;
+            let before = mem::replace(&mut self.record.status().pulse, pulse);
+            self.progress.update(&before, &pulse);
+            drop(timeout(MAX_PULSE_PAUSE, rounds.changed()).await);
         }
     }
 
     async fn relay_orders(&self) -> Fault {
-        let (sender, mut errands) = mpsc::channel(MAX_WAITING_ORDERS);
-        self.shared.scheduler().slot(self.id).errands = Some(sender);
-        while let Some((order, outcome)) = errands.recv().await {
+        let (sender, mut orders) = mpsc::channel(MAX_WAITING_ORDERS);
+        self.record.status().orders = Some(sender);
+        while let Some((order, outcome)) = orders.recv().await {
             let silent = OrderError::Unreachable(format!("no answer in {CALL_TIME:?}"));
             let result = timeout(CALL_TIME, self.link.command(order)).await;
             drop(outcome.send(result.unwrap_or(Err(silent))));
@@ -135,7 +155,7 @@ impl<L: Link> Contact<L> {
     }
 }
 
-pub(crate) async fn next(reports: &mut Reports) -> Result<Report, Fault> {
+pub(super) async fn next(reports: &mut Reports) -> Result<Report, Fault> {
     let closed = || Err(FaultKind::Error.because("the agent closed the connection"));
     reports.next().await.unwrap_or_else(closed)
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use kempool_algorithms::{ALGORITHMS, Job, Output, self_test_jobs};
 
-use crate::{Build, item::Lane};
+use crate::{kind::JobKind, link::Build};
 
 pub(crate) struct Known {
     pub(crate) job: Arc<Job>,
@@ -16,18 +16,23 @@ pub(crate) struct Known {
 pub(crate) fn tests_for(build: &Build) -> Vec<Vec<&'static Known>> {
     static TESTS: [OnceLock<Vec<Known>>; ALGORITHMS.len()] =
         [const { OnceLock::new() }; ALGORITHMS.len()];
-    let tested =
-        |lane: Lane| lane == lane.on_board() && lane.hardware().is_some_and(|it| build.serves(it));
+    let tested = |kind: JobKind| {
+        kind == kind.on_board() && kind.hardware().is_some_and(|it| build.serves(it))
+    };
     let known = |job: Job| Known {
         answer: (job.prepare(None).and_then(|()| job.run())).expect("samples are valid"),
         job: Arc::new(job),
     };
     (ALGORITHMS.iter().zip(&TESTS))
-        .filter(|(algorithm, _)| Lane::all().any(|it| it.algorithm() == *algorithm && tested(it)))
+        .filter(|(algorithm, _)| {
+            JobKind::all().any(|it| it.algorithm() == *algorithm && tested(it))
+        })
         .map(|(algorithm, tests)| {
             let all =
                 tests.get_or_init(|| self_test_jobs(algorithm).into_iter().map(known).collect());
-            all.iter().filter(|it| tested(Lane::of(&it.job))).collect()
+            all.iter()
+                .filter(|it| tested(JobKind::of(&it.job)))
+                .collect()
         })
         .collect()
 }
