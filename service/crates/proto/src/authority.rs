@@ -1,8 +1,10 @@
-//! Lets clients built on gRPC's C core (Python, C++, Ruby, PHP) call over a Unix socket.
+//! Lets grpc-java, and clients built on gRPC's C core (Python, C++, Ruby, PHP), call over a Unix
+//! socket.
 //!
-//! They send the socket's percent-encoded path as `:authority`, and the `h2` crate resets every
-//! call whose authority has a `%`. No kempool server reads that header, so its value is made
-//! harmless on the way in. Every length stays the same, which keeps both ends' HPACK tables in step.
+//! They send the socket's path as `:authority`, plain or percent-encoded, and the `h2` crate resets
+//! every call whose authority has a `/` or a `%` (hyperium/h2#487). No kempool server reads that
+//! header, so its value is made harmless on the way in. Every length stays the same, which keeps
+//! both ends' HPACK tables in step. These clients use no Huffman coding, and such values are left.
 
 use std::{
     io::{self, IoSlice},
@@ -19,11 +21,12 @@ const PREFACE_BYTES: usize = 24;
 const FRAME_HEADER_BYTES: usize = 9;
 const HEADERS: u8 = 0x1;
 const CONTINUATION: u8 = 0x9;
-/// The header's name as the C core spells it: a length, then plain text. The length is a line feed,
-/// which no header value may hold, so a value cannot be mistaken for it.
-const NAME: &[u8] = b"\x0a:authority";
-/// An HPACK string's first byte: larger means Huffman coding, equal means more length bytes.
-const LONG_STRING: u8 = 0x7F;
+const PADDED: u8 = 0x8;
+const PRIORITY: u8 = 0x20;
+const PRIORITY_BYTES: usize = 5;
+/// The header's name, and its index in HPACK's static table.
+const NAME: &[u8] = b":authority";
+const NAME_INDEX: usize = 1;
 
 /// A Unix socket whose incoming `:authority` values are mended.
 pub struct AnyAuthority {
@@ -46,16 +49,50 @@ struct Scanner {
     frame_header: Vec<u8>,
     payload_left: usize,
     in_headers: bool,
+    /// Whether the payload's next byte is the length of its padding.
+    is_padded: bool,
+    /// How many bytes of the payload come before the rest of the header block, and how many after.
+    before_block: usize,
+    after_block: usize,
     field: Field,
 }
 
-/// How far into an `:authority` field the scanner is.
+/// How far into a header field the scanner is (RFC 7541, section 6).
 #[derive(Clone, Copy)]
 enum Field {
-    Name { matched: usize },
-    Length,
-    LongLength { length: usize, shift: u32 },
-    Value { left: usize },
+    Start,
+    /// Within an integer that did not fit its first byte.
+    Integer {
+        of: Integer,
+        sum: usize,
+        shift: u32,
+    },
+    NameLength,
+    Name {
+        left: usize,
+        is_authority: bool,
+    },
+    ValueLength {
+        is_authority: bool,
+    },
+    Value {
+        left: usize,
+        is_authority: bool,
+    },
+}
+
+/// What an integer stands for.
+#[derive(Clone, Copy)]
+enum Integer {
+    /// A whole field's index, or the table's size.
+    Alone,
+    NameIndex,
+    NameLength {
+        is_plain: bool,
+    },
+    ValueLength {
+        is_authority: bool,
+    },
 }
 
 impl Scanner {
@@ -64,70 +101,122 @@ impl Scanner {
             frame_header: Vec::with_capacity(FRAME_HEADER_BYTES),
             payload_left: PREFACE_BYTES,
             in_headers: false,
-            field: Field::Name { matched: 0 },
+            is_padded: false,
+            before_block: 0,
+            after_block: 0,
+            field: Field::Start,
         }
     }
 
     fn mend(&mut self, mut bytes: &mut [u8]) {
         while !bytes.is_empty() {
             let (payload, rest) = bytes.split_at_mut(self.payload_left.min(bytes.len()));
-            self.payload_left -= payload.len();
-            if self.in_headers {
-                payload
-                    .iter_mut()
-                    .for_each(|byte| self.field = self.field.step(byte));
+            match self.in_headers {
+                true => payload.iter_mut().for_each(|byte| self.step(byte)),
+                false => self.payload_left -= payload.len(),
             }
             let wanted = FRAME_HEADER_BYTES - self.frame_header.len();
             let (header, rest) = rest.split_at_mut(wanted.min(rest.len()));
             self.frame_header.extend_from_slice(header);
-            if let [high, middle, low, kind, _, _, _, _, _] = self.frame_header[..] {
+            if let [high, middle, low, kind, flags, _, _, _, _] = self.frame_header[..] {
+                let has = |flag| kind == HEADERS && flags & flag != 0;
                 self.payload_left = u32::from_be_bytes([0, high, middle, low]) as usize;
                 self.in_headers = matches!(kind, HEADERS | CONTINUATION);
+                self.is_padded = has(PADDED);
+                self.before_block = usize::from(has(PRIORITY)) * PRIORITY_BYTES;
+                self.after_block = 0;
                 self.frame_header.clear();
             }
             bytes = rest;
+        }
+    }
+
+    /// Takes one byte of a frame that holds a header block.
+    fn step(&mut self, byte: &mut u8) {
+        if self.is_padded {
+            (self.is_padded, self.after_block) = (false, (*byte).into());
+        } else if self.before_block > 0 {
+            self.before_block -= 1;
+        } else if self.payload_left > self.after_block {
+            self.field = self.field.step(byte);
+        }
+        self.payload_left -= 1;
+    }
+}
+
+impl Integer {
+    /// `mask` covers the bits of its first byte that belong to it.
+    fn begin(self, byte: u8, mask: u8) -> Field {
+        let sum = usize::from(byte & mask);
+        match byte & mask == mask {
+            true => Field::Integer {
+                of: self,
+                sum,
+                shift: 0,
+            },
+            false => self.end(sum),
+        }
+    }
+
+    fn end(self, number: usize) -> Field {
+        match (self, number) {
+            (Self::Alone, _) | (Self::ValueLength { .. }, 0) => Field::Start,
+            (Self::NameIndex, 0) => Field::NameLength,
+            (Self::NameIndex, index) => Field::ValueLength {
+                is_authority: index == NAME_INDEX,
+            },
+            (Self::NameLength { .. }, 0) => Field::ValueLength {
+                is_authority: false,
+            },
+            (Self::NameLength { is_plain }, left) => Field::Name {
+                left,
+                is_authority: is_plain && left == NAME.len(),
+            },
+            (Self::ValueLength { is_authority }, left) => Field::Value { left, is_authority },
         }
     }
 }
 
 impl Field {
     fn step(self, byte: &mut u8) -> Self {
-        let value = |left| {
-            if left == 0 {
-                Self::Name { matched: 0 }
-            } else {
-                Self::Value { left }
-            }
-        };
+        // In a string's length this bit means Huffman coding, and in an integer that more follows.
+        let is_plain = *byte & 0x80 == 0;
         match self {
-            Self::Name { matched } if *byte != NAME[matched] => Self::Name {
-                matched: (*byte == NAME[0]).into(),
+            Self::Start => match *byte {
+                0x80.. => Integer::Alone.begin(*byte, 0x7F),
+                0x40.. => Integer::NameIndex.begin(*byte, 0x3F),
+                0x20.. => Integer::Alone.begin(*byte, 0x1F),
+                _ => Integer::NameIndex.begin(*byte, 0x0F),
             },
-            Self::Name { matched } if matched + 1 < NAME.len() => Self::Name {
-                matched: matched + 1,
-            },
-            Self::Name { .. } => Self::Length,
-            Self::Length => match *byte {
-                ..LONG_STRING => value((*byte).into()),
-                LONG_STRING => Self::LongLength {
-                    length: LONG_STRING.into(),
-                    shift: 0,
-                },
-                _ => value(0),
-            },
-            Self::LongLength { length, shift } => {
-                let length = length + (usize::from(*byte & 0x7F) << shift);
-                match (*byte & 0x80, shift) {
-                    (0, _) => value(length),
-                    (_, 0) => Self::LongLength { length, shift: 7 },
-                    _ => value(0),
+            Self::Integer { of, sum, shift } => {
+                let sum = sum + (usize::from(*byte & 0x7F) << shift);
+                // `h2` ends a connection that sends anything longer.
+                match is_plain || shift == 21 {
+                    true => of.end(sum),
+                    false => Self::Integer {
+                        of,
+                        sum,
+                        shift: shift + 7,
+                    },
                 }
             }
-            Self::Value { left } => {
-                if !byte.is_ascii_alphanumeric() {
+            Self::NameLength => Integer::NameLength { is_plain }.begin(*byte, 0x7F),
+            Self::Name { left, is_authority } => {
+                let is_authority = is_authority && *byte == NAME[NAME.len() - left];
+                match left - 1 {
+                    0 => Self::ValueLength { is_authority },
+                    left => Self::Name { left, is_authority },
+                }
+            }
+            Self::ValueLength { is_authority } => {
+                let is_authority = is_authority && is_plain;
+                Integer::ValueLength { is_authority }.begin(*byte, 0x7F)
+            }
+            Self::Value { left, is_authority } => {
+                if is_authority && !byte.is_ascii_alphanumeric() {
                     *byte = b'-';
                 }
-                value(left - 1)
+                Integer::ValueLength { is_authority }.end(left - 1)
             }
         }
     }
@@ -180,27 +269,23 @@ impl AsyncWrite for AnyAuthority {
 mod tests {
     use super::*;
 
-    /// A connection's bytes, with `field` in a header block that is split over two frames, and a
-    /// look-alike in a message.
+    /// A connection's bytes. `field` is in a header block that is padded and split over two frames,
+    /// and look-alikes are in another header's value and in a message.
     fn connection(field: &[u8]) -> Vec<u8> {
-        let frame = |kind, payload: &[u8]| {
-            [
-                &(payload.len() as u32).to_be_bytes()[1..],
-                &[kind, 0, 0, 0, 0, 1],
-                payload,
-            ]
-            .concat()
+        let frame = |kind, flags, payload: &[u8]| {
+            let length = (payload.len() as u32).to_be_bytes();
+            [&length[1..], &[kind, flags, 0, 0, 0, 1], payload].concat()
         };
-        let block = [b"\x40", NAME, field, b"\x40\x02te\x03a%b"].concat();
+        let others = b"\x3f\xe1\x1f\x83\x0f\x10\x05\x41\x03a/b";
+        let block = [others, field, b"\x40\x02te\x03a%b"].concat();
         let (first, second) = block.split_at(15);
-        let message = frame(0, &[NAME, b"\x03a%b"].concat());
-        let preface = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".to_vec();
+        let first = [b"\x02\x41\x03a/b", first, b"\x41\x7f"].concat();
         [
-            preface,
-            frame(4, &[]),
-            frame(HEADERS, first),
-            frame(CONTINUATION, second),
-            message,
+            b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".to_vec(),
+            frame(4, 0, &[]),
+            frame(HEADERS, PADDED | PRIORITY, &first),
+            frame(CONTINUATION, 0, second),
+            frame(0, 0, b"\x41\x03a%b"),
         ]
         .concat()
     }
@@ -208,17 +293,18 @@ mod tests {
     #[test]
     fn only_the_authority_changes_however_the_bytes_arrive() {
         let long = |byte| [&[0x7F, 0x81, 0x01][..], &[byte; 256]].concat();
-        for (sent, mended) in [
-            (b"\x0ctmp%2Fa.sock".to_vec(), b"\x0ctmp-2Fa-sock".to_vec()),
-            (long(b'%'), long(b'-')),
-            (b"\x83%%%".to_vec(), b"\x83%%%".to_vec()),
-        ] {
-            for read_size in 1..400 {
-                let (mut bytes, mut scanner) = (connection(&sent), Scanner::new());
-                bytes
-                    .chunks_mut(read_size)
-                    .for_each(|read| scanner.mend(read));
-                assert_eq!(bytes, connection(&mended));
+        for name in [&b"\x40\x0a:authority"[..], b"\x41", b"\x01"] {
+            for (sent, mended) in [
+                (b"\x0c/tmp%2a.sock".to_vec(), b"\x0c-tmp-2a-sock".to_vec()),
+                (long(b'%'), long(b'-')),
+                (b"\x83%%%".to_vec(), b"\x83%%%".to_vec()),
+            ] {
+                let [sent, mended] = [sent, mended].map(|it| connection(&[name, &it].concat()));
+                for read_size in 1..400 {
+                    let (mut bytes, mut scanner) = (sent.clone(), Scanner::new());
+                    (bytes.chunks_mut(read_size)).for_each(|read| scanner.mend(read));
+                    assert_eq!(bytes, mended);
+                }
             }
         }
     }
