@@ -111,6 +111,11 @@ def test_bad_input_is_named_but_never_quoted(server, body, message):
     assert "SECRET" not in json.dumps(error)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_body_may_have_a_byte_order_mark(server, encoding):
+    assert post(server, KEYGEN, json.dumps(ALGORITHM).encode(encoding))["public_key"]
+
+
 def test_errors_of_every_origin_have_one_shape(server):
     errors = [
         post(server, "/v1/kem/stream", {}, 404),

@@ -192,8 +192,7 @@ def test_every_rpc_has_a_row(server):
 def test_every_route_has_a_row():
     routes = iter_route_contexts(http.create_app(mock.Mock(metrics=list)).routes)
     served = {(route.path, method) for route in routes for method in route.methods - {"HEAD"}}
-    calls = {("/v1/{service}/{method}", method) for method in ("GET", "POST")}
-    assert served == {(path, "GET") for path in PAGES} | calls
+    assert served == {(path, "GET") for path in PAGES.keys() - {"/healthz", "/readyz"}}
 
 
 def test_every_right_is_tried():

@@ -87,4 +87,4 @@ def test_keys_beyond_the_limit_work_and_are_reported_once(tmp_path):
     with serve_under(tmp_path, "-l 64") as server:
         use_new_keys(server.client, 32)
         assert 0 < locked_kibibytes(server) < 64
-        assert server.log.count(LIMITED) == 1
+    assert server.log.count(LIMITED) == 1

@@ -3,7 +3,7 @@ import pytest
 import kempool
 from kempool import _native
 from testkit.clients import Awaited
-from testkit.fixtures import board, client, here, placement, server  # noqa: F401
+from testkit.fixtures import board, client, here, many_files, placement, server  # noqa: F401
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ REQUEST_BYTES = 2 * MIB
 LIMITS = {"REQUEST_BYTES": "2MiB", "ARRIVING_BYTES": "16MiB", "HELD_BYTES": "16MiB"}
 #: Beyond what the idle server has. Each thread's stack counts, so their number is fixed.
 ROOM = 128 * MIB
-THREADS = {"TOKIO_WORKER_THREADS": "2", "KEMPOOL_POOL_WORKERS": "2"}
+THREADS = {"KEMPOOL_IO_THREADS": "2", "KEMPOOL_POOL_WORKERS": "2"}
 #: Otherwise the allocator maps a gigabyte at the start, and the cap would come on top of that.
 ON_DEMAND = {"MIMALLOC_ARENA_EAGER_COMMIT": "0"}
 
@@ -123,7 +123,7 @@ def test_a_capped_server_answers_or_sheds_a_million_operations_a_second(server, 
 )
 def test_the_cap_kills_a_server_whose_limit_is_lifted(tmp_path, name, limit):
     calls, end = LOADS[name]
-    with capped(tmp_path, **{limit: "1GiB"}) as server:
+    with capped(tmp_path, MEMORY_BYTES="8GiB", **{limit: "1GiB"}) as server:
         resource.prlimit(server.process.pid, resource.RLIMIT_CORE, (0, 0))
         with contextlib.suppress(ConnectionError), callers(server, *calls, end=end):
             pass

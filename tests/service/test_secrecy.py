@@ -29,6 +29,12 @@ def test_decap_takes_equal_cycles_for_right_and_wrong_ciphertexts(client, board,
     assert {r.execution for r in results} == {results[0].execution}
 
 
+def records_so_far(server):
+    """The log lags behind calls, so this makes one more and waits for its line."""
+    server.wait_for_log(server.get("/v1/kem/list-algorithms")[1]["x-request-id"])
+    return server.records()
+
+
 def test_metrics_and_log_treat_a_wrong_ciphertext_like_a_right_one(server, board, placement):
     good = keys.exchange()
 
@@ -37,14 +43,16 @@ def test_metrics_and_log_treat_a_wrong_ciphertext_like_a_right_one(server, board
             {
                 (sample.name, *sample.labels.items()): sample.value
                 for sample in server.samples()
-                if sample.name.startswith("kempool_") and sample.name.endswith(("_total", "_count"))
+                if sample.name.startswith("kempool_")
+                and sample.name.endswith(("_total", "_count"))
+                and not sample.name.endswith("_seconds_total")  # No two times are the same.
             }
         )
 
     def traces(ciphertext):
-        before, lines = counts(), len(server.records())
+        before, lines = counts(), len(records_so_far(server))
         server.client.decapsulate("ML-KEM-768", good.seed, ciphertext, placement=placement)
-        return counts() - before, [record["message"] for record in server.records()[lines:]]
+        return counts() - before, [record["message"] for record in records_so_far(server)[lines:]]
 
     right = traces(good.ciphertext)
     assert right[0]

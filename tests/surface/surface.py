@@ -71,8 +71,8 @@ def python():
 
 def routes():
     for route in iter_route_contexts(http.create_app(mock.Mock(metrics=list)).routes):
-        if "{" not in route.path:
-            yield f"GET {route.path}"
+        yield f"GET {route.path}"
+    yield from ("GET /healthz", "GET /readyz")
     for rpc in api.RPCS.values():
         yield f"{'GET, ' * rpc.only_reads}POST {rpc.route}"
 

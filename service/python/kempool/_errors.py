@@ -35,7 +35,10 @@ class KempoolError(Exception):
 
     `code` is the gRPC status code's name. `reason` is the server's stable ErrorInfo reason, or None
     if the failure came from the connection; `metadata` may name the `field` or `limit` at fault.
+    `request_id` finds a failed call in the server's audit log and traces; an item has none.
     """
+
+    request_id: str | None = None
 
     def __init__(
         self,

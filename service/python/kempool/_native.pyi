@@ -103,7 +103,7 @@ class Metric:
 
 @final
 class Exchange:
-    """An HTTP request that has been read, with its caller."""
+    """A request for a page or for the metrics, with its caller. Its body stays in Rust."""
 
     @property
     def method(self) -> str: ...
@@ -114,8 +114,6 @@ class Exchange:
     @property
     def headers(self) -> list[tuple[bytes, bytes]]: ...
     @property
-    def body(self) -> bytes: ...
-    @property
     def identity(self) -> str: ...
     @property
     def secure(self) -> bool:
@@ -123,9 +121,6 @@ class Exchange:
 
     def check(self, right: str) -> None:
         """Raise HttpError, and record the refusal, unless the caller has this right."""
-
-    def call(self, path: str, message: bytes, timeout: float | None) -> bytes:
-        """Make a unary gRPC call as this caller, and wait for its reply or raise HttpError."""
 
     def reply(self, status: int, headers: Sequence[tuple[bytes, bytes]], body: bytes) -> None: ...
 
@@ -169,7 +164,7 @@ class Server:
         """Likewise for `http`, and then for `https` if it is set."""
 
     def next_exchange(self) -> Exchange | None:
-        """Wait for an HTTP request. Gives None, once, when the server has stopped."""
+        """Wait for a request for a page. Gives None, once, when the server has stopped."""
 
     @property
     def ready(self) -> bool:
@@ -181,12 +176,18 @@ class Server:
         While `starting`, hardware placement waits for the board; otherwise it is down.
         """
 
+    def boards(self) -> bytes:
+        """An encoded ListBoardsResponse."""
+
     def metrics(self) -> list[Metric]: ...
     def stop(self) -> None:
         """Refuse new calls and finish accepted ones within `shutdown_grace`. May be repeated."""
 
 def log(level: Literal["error", "warn", "info", "debug"], source: str, message: str) -> None:
     """Write one line to the server's JSON log. Does nothing before a Server has been made."""
+
+def flush_log() -> None:
+    """Wait up to two seconds for the log's last lines to be written."""
 
 @final
 class Algorithm:

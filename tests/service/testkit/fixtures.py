@@ -1,5 +1,7 @@
 """One server and one simulator serve all the tests of a folder."""
 
+import resource
+
 import pytest
 
 from testkit.serving import Server
@@ -46,3 +48,12 @@ def here(tmp_path, monkeypatch):
     """An empty working directory."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def many_files():
+    """Raises this process's soft limit on open files to the hard one."""
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_NOFILE, limits)

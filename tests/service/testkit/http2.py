@@ -23,7 +23,8 @@ def framed(message):
 class Deaf:
     """A connection that gives the server no room for replies. Refusals are headers, and do come."""
 
-    def __init__(self, address):
+    def __init__(self, address, frame_bytes=_FRAME_BYTES):
+        self._frame_bytes = frame_bytes
         host, port = address.rsplit(":", 1)
         self.socket = socket.create_connection((host, int(port)))
         self.socket.setblocking(False)
@@ -49,7 +50,7 @@ class Deaf:
                 continue
             room = min(self._credit[0], self._credit[stream] + self._initial, 8 * _FRAME_BYTES)
             while data and room > 0:
-                size = min(len(data), room, _FRAME_BYTES)
+                size = min(len(data), room, self._frame_bytes)
                 self._out += _frame(_DATA, _END * (end and size == len(data)), stream, data[:size])
                 self._credit[0] -= size
                 self._credit[stream] -= size

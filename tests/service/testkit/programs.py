@@ -128,3 +128,13 @@ def go(*arguments, **options):
     folders = [program.parent, from_conda("buf").parent, os.environ["PATH"]]
     settings = {"PATH": os.pathsep.join(map(str, folders)), "CGO_ENABLED": "0", "GOROOT": ""}
     return _output(program, *arguments, env=os.environ | settings, **options)
+
+
+def java_tools():
+    """The paths of Maven and of Java: the system's own, or else conda-forge's."""
+    found = shutil.which("mvn"), shutil.which("java")
+    if all(found) and shutil.which("javac"):
+        return found
+    folder = from_conda("maven").parent
+    os.environ["JAVA_HOME"] = str(folder.parent / "lib/jvm")
+    return folder / "mvn", folder / "java"

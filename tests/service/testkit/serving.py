@@ -57,7 +57,7 @@ def environment(**extra):
     kept = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith("KEMPOOL_") or name == "KEMPOOL_CACHE_DIR"
+        if not name.startswith(("KEMPOOL_", "OTEL_")) or name == "KEMPOOL_CACHE_DIR"
     }
     return kept | extra
 

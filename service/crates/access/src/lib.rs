@@ -17,7 +17,7 @@ use std::{
 };
 
 pub use audit::{Audit, record_command};
-use audit::{Event, Ledger, Subject};
+use audit::{Event, Ledger, Origin, Subject};
 use kempool_metrics::{Counters, Metric};
 pub use policy::Policy;
 use principal::Holdings;
@@ -104,7 +104,11 @@ impl Access {
 
     /// Records the refusal of a connection, before it had an identity.
     pub fn turn_away(&self, peer: &str, refusal: &Refusal) {
-        self.refuse(&self.strangers, "connect", Subject::Peer(peer), refusal);
+        let origin = Origin {
+            ledger: &self.strangers,
+            request_id: "",
+        };
+        self.refuse(origin, "connect", Subject::Peer(peer), refusal);
     }
 
     /// The audit log.
@@ -121,14 +125,14 @@ impl Access {
 
     fn refuse(
         &self,
-        ledger: &Arc<Ledger>,
+        origin: Origin<'_>,
         action: &'static str,
         subject: Subject<'_>,
         refusal: &Refusal,
     ) {
         self.refusals.increment([refusal.cause as usize]);
         let event = Event::new(action, 0, refusal.cause.name());
-        (self.audit).count(ledger, event, subject, Some(refusal));
+        (self.audit).count(origin, event, subject, Some(refusal));
     }
 
     fn holdings(&self, identity: &str) -> Arc<Holdings> {

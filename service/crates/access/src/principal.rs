@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     Access, Cause, Policy, Refusal, Right,
-    audit::{Durability, Event, Ledger, OK, Subject},
+    audit::{Durability, Event, Ledger, OK, Origin, Subject},
     lock,
     policy::Grant,
     rate::Bucket,
@@ -65,12 +65,14 @@ impl Holdings {
     }
 }
 
-/// The caller on one connection.
+/// The caller on one connection, or of one request on it.
 pub struct Principal {
     access: Arc<Access>,
     holdings: Mutex<Arc<Holdings>>,
     ledger: Arc<Ledger>,
-    barred: OnceLock<Refusal>,
+    barred: Arc<OnceLock<Refusal>>,
+    /// Empty unless it stands for one request.
+    request_id: String,
 }
 
 impl Principal {
@@ -79,7 +81,31 @@ impl Principal {
             holdings: Mutex::new(access.holdings(identity)),
             access,
             ledger: Ledger::new(identity, peer),
-            barred: OnceLock::new(),
+            barred: Arc::default(),
+            request_id: String::new(),
+        }
+    }
+
+    /// The same caller, whose audit lines show this ID.
+    pub fn for_request(&self, request_id: String) -> Arc<Self> {
+        Arc::new(Self {
+            access: Arc::clone(&self.access),
+            holdings: Mutex::new(Arc::clone(&self.holdings())),
+            ledger: Arc::clone(&self.ledger),
+            barred: Arc::clone(&self.barred),
+            request_id,
+        })
+    }
+
+    /// The ID of the request that it stands for.
+    pub fn request_id(&self) -> &str {
+        &self.request_id
+    }
+
+    fn origin(&self) -> Origin<'_> {
+        Origin {
+            ledger: &self.ledger,
+            request_id: &self.request_id,
         }
     }
 
@@ -95,7 +121,7 @@ impl Principal {
 
     /// Bars it, and records that its connection is being ended.
     pub fn expel(&self, refusal: Refusal) {
-        (self.access).refuse(&self.ledger, "stay", Subject::None, &refusal);
+        (self.access).refuse(self.origin(), "stay", Subject::None, &refusal);
         self.bar(refusal);
     }
 
@@ -127,27 +153,27 @@ impl Principal {
     /// Admits one action against the policy and its rate limits, or records its refusal.
     pub fn check(&self, right: Right) -> Result<(), Refusal> {
         (self.decide(right, None)).inspect_err(|refusal| {
-            (self.access).refuse(&self.ledger, right.name(), Subject::None, refusal);
+            (self.access).refuse(self.origin(), right.name(), Subject::None, refusal);
         })
     }
 
     /// As [`Principal::check`], on one stored key.
     pub fn check_key(&self, right: Right, key: &str) -> Result<(), Refusal> {
         (self.decide(right, Some(key))).inspect_err(|refusal| {
-            (self.access).refuse(&self.ledger, right.name(), Subject::Key(key), refusal);
+            (self.access).refuse(self.origin(), right.name(), Subject::Key(key), refusal);
         })
     }
 
     /// Records a refusal that no right could have prevented, of a call to `path`.
     pub fn refuse(&self, path: &str, refusal: Refusal) -> Refusal {
-        (self.access).refuse(&self.ledger, "call", Subject::Path(path), &refusal);
+        (self.access).refuse(self.origin(), "call", Subject::Path(path), &refusal);
         refusal
     }
 
     /// Writes an audit line about a stored key, and does not wait for the disk. Version 0 means none.
     pub fn note(&self, action: &'static str, key: &str, version: u32, outcome: &'static str) {
         let event = Event::new(action, version, outcome);
-        (self.access.audit).note(&self.ledger.line(event, Subject::Key(key)));
+        (self.access.audit).note(&self.origin().line(event, Subject::Key(key)));
     }
 
     /// As [`Principal::note`], but blocks until the line is on disk or the log has failed.
@@ -179,7 +205,9 @@ impl Principal {
     /// Blocks until an export is on disk in the log. After a refusal, which is recorded in its
     /// place, the key must not be given out.
     pub fn record_export(&self, key: &str, version: u32) -> Result<(), Refusal> {
-        let line = (self.ledger).line(Event::new("export", version, OK), Subject::Key(key));
+        let line = self
+            .origin()
+            .line(Event::new("export", version, OK), Subject::Key(key));
         let written = self.access.audit.permit(&line, Durability::Disk);
         written.map_err(|_| self.withheld("the key is withheld"))
     }
@@ -189,7 +217,7 @@ impl Principal {
     /// recorded in its place, the answer must not be given.
     pub fn record_use(&self, action: &'static str, key: &str, version: u32) -> Result<(), Refusal> {
         let event = Event::new(action, version, OK);
-        let counted = self.access.audit.count_use(&self.ledger, event, key);
+        let counted = self.access.audit.count_use(self.origin(), event, key);
         counted.map_err(|_| self.withheld("a first use of this key must wait"))
     }
 
@@ -202,13 +230,13 @@ impl Principal {
         reason: &'static str,
     ) {
         let event = Event::new(action, version, reason);
-        (self.access.audit).count(&self.ledger, event, Subject::Key(key), None);
+        (self.access.audit).count(self.origin(), event, Subject::Key(key), None);
     }
 
     /// Refuses a change that could not be recorded now, and records that.
     pub fn check_log(&self, right: Right) -> Result<(), Refusal> {
         self.working_log().inspect_err(|refusal| {
-            (self.access).refuse(&self.ledger, right.name(), Subject::None, refusal);
+            (self.access).refuse(self.origin(), right.name(), Subject::None, refusal);
         })
     }
 
@@ -220,7 +248,7 @@ impl Principal {
     }
 
     fn commit(&self, event: Event, subject: Subject<'_>) -> Result<(), Refusal> {
-        let written = (self.access.audit).commit(&self.ledger.line(event, subject));
+        let written = (self.access.audit).commit(&self.origin().line(event, subject));
         written.map_err(|_| Refusal::unrecorded("the change is made but not yet on record"))
     }
 

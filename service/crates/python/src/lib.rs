@@ -1,6 +1,7 @@
 //! `kempool._native`. Its interface is documented in `service/python/kempool/_native.pyi`.
 
 mod algorithms;
+mod heap;
 mod jobs;
 mod loadtest;
 mod server;
@@ -10,21 +11,9 @@ mod store;
 mod tls;
 mod web;
 
-#[cfg(not(target_arch = "x86_64"))]
-use std::alloc::System as Heap;
 use std::fmt::Display;
 
-use kempool_memlock::Watched;
-// Jobs are made on one thread and freed on another, which is slow with glibc's allocator.
-#[cfg(target_arch = "x86_64")]
-use mimalloc::MiMalloc as Heap;
 use pyo3::{PyTypeInfo, create_exception, exceptions::PyException, prelude::*};
-use zeroizing_alloc::ZeroAlloc;
-
-/// Wipes memory as it is freed. That reaches the copies of secrets in gRPC's own buffers, which no
-/// type of ours owns.
-#[global_allocator]
-static ALLOCATOR: ZeroAlloc<Watched<Heap>> = ZeroAlloc(Watched(Heap));
 
 create_exception!(
     kempool._native,
@@ -91,7 +80,7 @@ mod _native {
             sample_jobs,
         },
         loadtest::{LoadProgress, LoadTarget, LoadTest, UnreachableError},
-        server::{Metric, Sample, Server, log},
+        server::{Metric, Sample, Server, flush_log, log},
         settings::Settings,
         sizing::{OperationCost, measure_cost},
         store::{

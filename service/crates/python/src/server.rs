@@ -11,7 +11,7 @@ use pyo3::{exceptions::PyValueError, prelude::*, types::PyMapping};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::{
-    OrRaise, ServerError, SettingsError,
+    OrRaise, ServerError, SettingsError, heap,
     settings::{Settings, texts},
     web::Exchange,
 };
@@ -44,13 +44,14 @@ impl Server {
             }
         }
         py.detach(|| {
-            kempool_server::log_to_stderr(settings.0.log_level);
+            kempool_server::log_to_stderr(settings.0.log_level).or_raise::<ServerError>()?;
             // These threads only move messages; software runs on the blocking ones. With one for
             // each core they spend more on waking each other than they gain.
             let cores = thread::available_parallelism().map_or(1, NonZero::get);
             let io_threads = NonZero::new(settings.0.io_threads);
             let runtime = Builder::new_multi_thread()
                 .worker_threads(io_threads.map_or(cores.div_ceil(2), NonZero::get))
+                .on_thread_park(heap::return_free_memory)
                 .enable_all()
                 .thread_name("kempool-worker")
                 .max_blocking_threads(MAX_WORKER_THREADS)
@@ -95,6 +96,10 @@ impl Server {
         known
             .then_some(())
             .ok_or_else(|| PyValueError::new_err(format!("no board {board:?}")))
+    }
+
+    fn boards(&self, py: Python<'_>) -> Vec<u8> {
+        py.detach(|| self.server.boards())
     }
 
     fn metrics(&self, py: Python<'_>) -> Vec<Metric> {
@@ -181,4 +186,9 @@ pub(crate) fn log(py: Python<'_>, level: &str, source: &str, message: &str) -> P
         }
         Ok(())
     })
+}
+
+#[pyfunction]
+pub(crate) fn flush_log(py: Python<'_>) {
+    py.detach(kempool_server::flush_log);
 }

@@ -1,11 +1,8 @@
-use std::{
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::sync::{Mutex, PoisonError};
 
 use kempool_access::Right;
-use kempool_server::{Reply, WebCaller, WebError};
-use pyo3::{create_exception, exceptions::PyValueError, prelude::*, types::PyBytes};
+use kempool_server::{PageCaller, WebError, WebResponse};
+use pyo3::{create_exception, exceptions::PyValueError, prelude::*};
 use tokio::sync::oneshot;
 
 use crate::{Error, OrRaise};
@@ -27,10 +24,8 @@ pub(crate) struct Exchange {
     query: String,
     #[pyo3(get)]
     headers: Vec<(Vec<u8>, Vec<u8>)>,
-    #[pyo3(get)]
-    body: Vec<u8>,
-    caller: WebCaller,
-    reply: Mutex<Option<oneshot::Sender<Reply>>>,
+    caller: PageCaller,
+    reply: Mutex<Option<oneshot::Sender<WebResponse>>>,
 }
 
 impl From<kempool_server::Exchange> for Exchange {
@@ -43,7 +38,6 @@ impl From<kempool_server::Exchange> for Exchange {
             path: head.uri.path().into(),
             query: head.uri.query().unwrap_or_default().into(),
             headers: headers.collect(),
-            body: exchange.body.into(),
             caller: exchange.caller,
             reply: Mutex::new(Some(exchange.reply)),
         }
@@ -51,7 +45,7 @@ impl From<kempool_server::Exchange> for Exchange {
 }
 
 fn raise(error: WebError) -> PyErr {
-    let (head, body) = error.into_reply().into_parts();
+    let (head, body) = error.into_response().into_parts();
     let headers = (head.headers.iter())
         .filter_map(|(name, value)| Some((name.to_string(), value.to_str().ok()?.to_owned())));
     HttpError::new_err((head.status.as_u16(), Vec::from_iter(headers), body.to_vec()))
@@ -74,21 +68,8 @@ impl Exchange {
         (self.caller.check(Right::find(right).ok_or_else(unknown)?)).map_err(raise)
     }
 
-    fn call<'py>(
-        &self,
-        py: Python<'py>,
-        path: &str,
-        message: &[u8],
-        timeout: Option<f64>,
-    ) -> PyResult<Bound<'py, PyBytes>> {
-        let timeout = timeout.map(Duration::try_from_secs_f64).transpose();
-        let timeout = timeout.or_raise::<PyValueError>()?;
-        let reply = py.detach(|| self.caller.call(path, message, timeout));
-        Ok(PyBytes::new(py, &reply.map_err(raise)?))
-    }
-
     fn reply(&self, status: u16, headers: Vec<(Vec<u8>, Vec<u8>)>, body: &[u8]) -> PyResult<()> {
-        let mut reply = Reply::new(body.to_vec().into());
+        let mut reply = WebResponse::new(body.to_vec().into());
         *reply.status_mut() = status.try_into().or_raise::<PyValueError>()?;
         for (name, value) in headers {
             let name = kempool_server::HeaderName::from_bytes(&name).or_raise::<PyValueError>()?;

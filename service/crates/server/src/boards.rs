@@ -5,18 +5,20 @@ use kempool_algorithms::ALGORITHMS;
 use kempool_pool::{BoardState, BoardView, Failure, MAX_NAME_BYTES, Order, OrderError, Pool};
 use kempool_proto::v1::{self, pool_service_server::PoolService};
 use tokio::task::spawn_blocking;
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response};
 
-use crate::{errors::ApiError, replies, router::Terms};
-
-type Reply<T> = Result<Response<T>, Status>;
+use crate::{
+    context::{CallContext, RpcResult},
+    errors::ApiError,
+    replies,
+};
 
 pub(crate) struct Boards(pub(crate) Arc<Pool>);
 
 impl Boards {
     async fn order(
         &self,
-        terms: Terms,
+        context: CallContext,
         name: &str,
         order: Order,
     ) -> Result<Option<v1::Board>, ApiError> {
@@ -32,11 +34,11 @@ impl Boards {
         // Draining is what one does in an emergency, so a failing log does not stop it.
         let needs_log = !matches!(order, Order::Drain);
         if needs_log {
-            terms.principal.check_log(Right::BoardManage)?;
+            context.principal.check_log(Right::BoardManage)?;
         }
         // The order may take effect though its caller leaves, and must be on record even then.
         let (pool, board_name) = (Arc::clone(&self.0), name.to_owned());
-        let errand = tokio::spawn(async move {
+        let task = tokio::spawn(async move {
             let result = pool.order(&board_name, order).await;
             let outcome = match &result {
                 Ok(_) => Some("ok"),
@@ -44,12 +46,12 @@ impl Boards {
                 Err(_) => None,
             };
             let recorded = spawn_blocking(move || match outcome {
-                Some(outcome) => terms.principal.record_board(action, &board_name, outcome),
+                Some(outcome) => context.principal.record_board(action, &board_name, outcome),
                 None => Ok(()),
             });
             recorded.await.map(|recorded| (result, recorded))
         });
-        let (result, recorded) = errand.await.flatten().map_err(|_| Failure::Internal)?;
+        let (result, recorded) = task.await.flatten().map_err(|_| Failure::Internal)?;
         let view = result.map_err(|error| ApiError::order_failed(name, error))?;
         if needs_log {
             recorded?;
@@ -63,17 +65,20 @@ impl PoolService for Boards {
     async fn list_boards(
         &self,
         _: Request<v1::ListBoardsRequest>,
-    ) -> Reply<v1::ListBoardsResponse> {
-        let boards = self.0.boards().into_iter().map(board).collect();
-        Ok(Response::new(v1::ListBoardsResponse { boards }))
+    ) -> RpcResult<v1::ListBoardsResponse> {
+        Ok(Response::new(list(&self.0)))
     }
 
     async fn drain_board(
         &self,
         request: Request<v1::DrainBoardRequest>,
-    ) -> Reply<v1::DrainBoardResponse> {
+    ) -> RpcResult<v1::DrainBoardResponse> {
         let board = self
-            .order(Terms::of(&request), &request.get_ref().name, Order::Drain)
+            .order(
+                CallContext::of(&request),
+                &request.get_ref().name,
+                Order::Drain,
+            )
             .await?;
         Ok(Response::new(v1::DrainBoardResponse { board }))
     }
@@ -81,9 +86,13 @@ impl PoolService for Boards {
     async fn resume_board(
         &self,
         request: Request<v1::ResumeBoardRequest>,
-    ) -> Reply<v1::ResumeBoardResponse> {
+    ) -> RpcResult<v1::ResumeBoardResponse> {
         let board = self
-            .order(Terms::of(&request), &request.get_ref().name, Order::Resume)
+            .order(
+                CallContext::of(&request),
+                &request.get_ref().name,
+                Order::Resume,
+            )
             .await?;
         Ok(Response::new(v1::ResumeBoardResponse { board }))
     }
@@ -91,8 +100,8 @@ impl PoolService for Boards {
     async fn pin_board(
         &self,
         request: Request<v1::PinBoardRequest>,
-    ) -> Reply<v1::PinBoardResponse> {
-        let terms = Terms::of(&request);
+    ) -> RpcResult<v1::PinBoardResponse> {
+        let context = CallContext::of(&request);
         let v1::PinBoardRequest { name, family } = request.into_inner();
         if family.len() > MAX_NAME_BYTES {
             let problem = format!(
@@ -102,10 +111,15 @@ impl PoolService for Boards {
             return Err(ApiError::invalid("family", &problem).into());
         }
         let board = self
-            .order(terms, &name, Order::Pin(family.replace('_', "-")))
+            .order(context, &name, Order::Pin(family.replace('_', "-")))
             .await?;
         Ok(Response::new(v1::PinBoardResponse { board }))
     }
+}
+
+pub(crate) fn list(pool: &Pool) -> v1::ListBoardsResponse {
+    let boards = pool.boards().into_iter().map(board).collect();
+    v1::ListBoardsResponse { boards }
 }
 
 fn board(view: BoardView) -> v1::Board {

@@ -8,7 +8,7 @@ use kempool_keys::KeyError;
 use kempool_pool::{Failure, FaultKind, OrderError, Refused};
 use kempool_store::ErrorKind;
 use prost::Message;
-use tonic::{Code, Status};
+use tonic::{Code, Status, metadata::MetadataMap};
 use tonic_types::pb;
 
 const DOMAIN: &str = "kempool";
@@ -220,6 +220,12 @@ impl ApiError {
         Self::over_limit(Reason::QueueFull, "limits.held_bytes", problem, advice)
     }
 
+    pub(crate) fn over_memory_budget(limit: usize) -> Self {
+        let problem = format!("this caller has filled its share of the {limit} bytes for calls");
+        let advice = "read the replies of its open calls, or retry after a pause";
+        Self::over_limit(Reason::QueueFull, "limits.memory_bytes", problem, advice)
+    }
+
     pub(crate) fn order_failed(board: &str, error: OrderError) -> Self {
         let board = quoted(board);
         match error {
@@ -391,12 +397,17 @@ impl From<ApiError> for pb::Status {
 
 impl From<ApiError> for Status {
     fn from(error: ApiError) -> Self {
+        // Stock retry policies read this header, and not `RetryInfo`.
+        let mut metadata = MetadataMap::new();
+        if let Some(delay) = error.retry_after {
+            metadata.insert(
+                "grpc-retry-pushback-ms",
+                (delay.as_millis() as u64 + 1).into(),
+            );
+        }
         let status = pb::Status::from(error);
-        Self::with_details(
-            status.code.into(),
-            &status.message,
-            status.encode_to_vec().into(),
-        )
+        let details = status.encode_to_vec().into();
+        Self::with_details_and_metadata(status.code.into(), &status.message, details, metadata)
     }
 }
 

@@ -12,18 +12,16 @@ use tokio::time::Instant;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::{
+    context::{CallContext, RpcResult},
     errors::ApiError,
-    holdings::{CALL_BYTES, Claim, ITEM_BYTES},
     key_use::KeyUse,
+    memory::{CALL_BYTES, Claim, ITEM_BYTES},
     named, replies,
     requests::{Intake, count_by_queue},
+    revocation::UntilRevoked,
     rights,
-    router::Terms,
     stream::Results,
-    visitor::WhileWelcome,
 };
-
-type Reply<T> = Result<Response<T>, Status>;
 
 #[derive(Clone)]
 pub(crate) struct Kem {
@@ -42,12 +40,12 @@ impl Kem {
     /// Authorises an operation, and only then starts to look for its stored key.
     pub(crate) fn admit(
         lookups: &mut Option<Lookups<'_>>,
-        terms: &Terms,
+        context: &CallContext,
         operation: &v1::Operation,
         deadline: Instant,
     ) -> Result<(Option<Lookup>, KeyUse), ApiError> {
-        rights::item(&terms.principal, operation)?;
-        let key_use = KeyUse::of(operation, &terms.principal, deadline);
+        rights::item(&context.principal, operation)?;
+        let key_use = KeyUse::of(operation, &context.principal, deadline);
         Ok((named::look_up(lookups.as_mut(), operation), key_use))
     }
 
@@ -71,30 +69,32 @@ impl Kem {
         request: Request<T>,
         wrap: fn(T) -> operation::Request,
     ) -> Result<(Outcome, Claim), ApiError> {
-        let terms = Terms::of(&request);
+        let context = CallContext::of(&request);
         let operation = v1::Operation {
             request: Some(wrap(request.into_inner())),
             ..Default::default()
         };
         let now = Instant::now();
         let (lookup, mut key_use) =
-            Self::admit(&mut self.lookups(), &terms, &operation, terms.deadline)?;
+            Self::admit(&mut self.lookups(), &context, &operation, context.deadline)?;
         let item = (operation, named::arrival(lookup).await, &mut key_use);
-        let request = Intake::new(self.offer).request(&self.pool, item, 0, now, terms.deadline)?;
+        let request =
+            Intake::new(self.offer).request(&self.pool, item, 0, now, context.deadline)?;
         let bytes = request.job.input_bytes() + request.job.output_bytes();
-        let (mut claim, requests) = (terms.account.empty_claim(), vec![request]);
+        let (mut claim, requests) = (context.account.empty_claim(), vec![request]);
         // The call's own claim covers a small operation.
         (self.make_room(&mut claim, bytes.saturating_sub(CALL_BYTES / 2), &requests))
             .inspect_err(|error| key_use.fail(error))?;
-        let mut caller = self.pool.caller(terms.owner);
+        let mut caller = self.pool.caller(context.owner);
         caller.submit(requests);
         let outcome = match caller.finish().await.pop() {
             // The caller has stopped waiting, so the audit log must not say that it was answered.
-            _ if key_use.is_named() && Instant::now() >= terms.deadline => Err(Failure::Deadline),
+            _ if key_use.is_named() && Instant::now() >= context.deadline => Err(Failure::Deadline),
             Some((_, outcome)) => outcome,
             None => Err(Failure::Internal),
         };
-        let response = replies::response(outcome, &mut key_use, terms.diagnostics)?;
+        context.trace.record_operation(0, &outcome);
+        let response = replies::response(outcome, &mut key_use, context.diagnostics)?;
         Ok((response, claim))
     }
 
@@ -102,7 +102,7 @@ impl Kem {
     async fn run_batch(
         &self,
         batch: v1::BatchRequest,
-        terms: Terms,
+        context: CallContext,
         claim: &mut Claim,
         uses: &mut Vec<KeyUse>,
     ) -> Result<Vec<v1::OperationResult>, ApiError> {
@@ -117,14 +117,14 @@ impl Kem {
         // All at once, so that the store is asked for the keys side by side.
         let mut lookups = self.lookups();
         let admissions = batch.operations.iter().zip(&mut *uses).map(|(it, slot)| {
-            let (lookup, key_use) = Self::admit(&mut lookups, &terms, it, terms.deadline)?;
+            let (lookup, key_use) = Self::admit(&mut lookups, &context, it, context.deadline)?;
             *slot = key_use;
             Ok(lookup)
         });
         let admissions: Vec<_> = admissions.collect();
         drop(lookups);
         if let Some(counts) = count_by_queue(&batch.operations, &admissions, self.offer) {
-            self.pool.screen(terms.owner, &counts, terms.deadline)?;
+            self.pool.screen(context.owner, &counts, context.deadline)?;
         }
         if (admissions.iter()).any(|it| matches!(it, Ok(Some(Lookup::Loading(_))))) {
             claim.resize(batch.encoded_len() + count * ITEM_BYTES)?;
@@ -136,7 +136,7 @@ impl Kem {
             let request = match admission {
                 Ok(lookup) => {
                     let item = (operation, named::arrival(lookup).await, &mut *key_use);
-                    intake.request(&self.pool, item, ticket, now, terms.deadline)
+                    intake.request(&self.pool, item, ticket, now, context.deadline)
                 }
                 Err(refusal) => Err(refusal),
             };
@@ -162,16 +162,17 @@ impl Kem {
 
         let inputs = Job::total_input_bytes(requests.iter().map(|it| &it.job));
         self.make_room(claim, inputs + reply_bytes + count * ITEM_BYTES, &requests)?;
-        let mut caller = self.pool.caller(terms.owner);
+        let mut caller = self.pool.caller(context.owner);
         caller.submit(requests);
         let outcomes = caller.finish().await;
         // Items expire with the call, which must end the same way whichever timer fires first.
-        if Instant::now() >= terms.deadline {
+        if Instant::now() >= context.deadline {
             return Err(Failure::Deadline.into());
         }
         for (ticket, outcome) in outcomes {
             let (result, key_use) = (&mut results[ticket as usize], &mut uses[ticket as usize]);
-            *result = replies::result(result.id, outcome, key_use, terms.diagnostics);
+            context.trace.record_operation(result.id, &outcome);
+            *result = replies::result(result.id, outcome, key_use, context.diagnostics);
         }
         Ok(results)
     }
@@ -186,12 +187,12 @@ impl KemService for Kem {
     async fn list_algorithms(
         &self,
         _: Request<v1::ListAlgorithmsRequest>,
-    ) -> Reply<v1::ListAlgorithmsResponse> {
+    ) -> RpcResult<v1::ListAlgorithmsResponse> {
         let algorithms = self.offer.iter().map(replies::algorithm).collect();
         Ok(Response::new(v1::ListAlgorithmsResponse { algorithms }))
     }
 
-    async fn keygen(&self, request: Request<v1::KeygenRequest>) -> Reply<v1::KeygenResponse> {
+    async fn keygen(&self, request: Request<v1::KeygenRequest>) -> RpcResult<v1::KeygenResponse> {
         match self.run_one(request, operation::Request::Keygen).await? {
             (Outcome::Keygen(response), claim) => Ok(claim.attach(response)),
             _ => Err(mismatch()),
@@ -201,7 +202,7 @@ impl KemService for Kem {
     async fn encapsulate(
         &self,
         request: Request<v1::EncapsulateRequest>,
-    ) -> Reply<v1::EncapsulateResponse> {
+    ) -> RpcResult<v1::EncapsulateResponse> {
         match self
             .run_one(request, operation::Request::Encapsulate)
             .await?
@@ -214,7 +215,7 @@ impl KemService for Kem {
     async fn decapsulate(
         &self,
         request: Request<v1::DecapsulateRequest>,
-    ) -> Reply<v1::DecapsulateResponse> {
+    ) -> RpcResult<v1::DecapsulateResponse> {
         match self
             .run_one(request, operation::Request::Decapsulate)
             .await?
@@ -224,22 +225,22 @@ impl KemService for Kem {
         }
     }
 
-    async fn batch(&self, request: Request<v1::BatchRequest>) -> Reply<v1::BatchResponse> {
-        let terms = Terms::of(&request);
-        let (mut claim, mut uses) = (terms.account.empty_claim(), Vec::new());
-        let results = (self.run_batch(request.into_inner(), terms, &mut claim, &mut uses)).await;
+    async fn batch(&self, request: Request<v1::BatchRequest>) -> RpcResult<v1::BatchResponse> {
+        let context = CallContext::of(&request);
+        let (mut claim, mut uses) = (context.account.empty_claim(), Vec::new());
+        let results = (self.run_batch(request.into_inner(), context, &mut claim, &mut uses)).await;
         let results = results.inspect_err(|error| uses.iter_mut().for_each(|it| it.fail(error)))?;
         Ok(claim.attach(v1::BatchResponse { results }))
     }
 
-    type StreamStream = WhileWelcome<Results>;
+    type StreamStream = UntilRevoked<Results>;
 
     async fn stream(
         &self,
         request: Request<Streaming<v1::Operation>>,
-    ) -> Reply<Self::StreamStream> {
-        let terms = Terms::of(&request);
-        let results = Results::new(self.clone(), terms.clone(), request.into_inner());
-        Ok(Response::new(WhileWelcome::new(terms, results)))
+    ) -> RpcResult<Self::StreamStream> {
+        let context = CallContext::of(&request);
+        let results = Results::new(self.clone(), context.clone(), request.into_inner());
+        Ok(Response::new(UntilRevoked::new(context, results)))
     }
 }

@@ -45,7 +45,7 @@ impl Call {
         let seed = (Entropy::default().draw_seed(algorithm)).map_err(ApiError::no_randomness)?;
         let form = KeyForm::Usual;
         let job = Job::new(algorithm, Input::Keygen { seed, form })?;
-        let mut caller = self.service.pool.caller(self.terms.owner);
+        let mut caller = self.service.pool.caller(self.context.owner);
         caller.submit(vec![Request {
             ticket: 0,
             // So the pool finds any bad pair, withdraws its board, and makes the pair in software.
@@ -58,7 +58,7 @@ impl Call {
                 HardwareUse::Never => Placement::Software,
                 HardwareUse::Allow | HardwareUse::Require => Placement::Default,
             },
-            deadline: self.terms.deadline,
+            deadline: self.context.deadline,
         }]);
         let (_, outcome) = caller.finish().await.pop().ok_or(Failure::Internal)?;
         let Output::Keygen {

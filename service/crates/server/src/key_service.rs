@@ -10,21 +10,19 @@ use kempool_proto::v1::{self, key_service_server};
 use kempool_settings::Settings;
 use kempool_store::StoreError;
 use tokio::{sync::Semaphore, task::JoinSet};
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response};
 
 use crate::{
-    deed::Deed,
+    audited_action::AuditedAction,
+    context::{CallContext, RpcResult},
     errors::ApiError,
     key_messages::{self as messages, Describing},
-    router::Terms,
 };
 
 /// The most calls that may be under way at once.
 const MAX_CALLS: usize = 1024;
 /// The most key pairs that are checked at once.
 const MAX_CHECKS: usize = 2;
-
-type Reply<T> = Result<Response<T>, Status>;
 
 #[derive(Clone)]
 pub(crate) struct KeyService {
@@ -39,7 +37,7 @@ pub(crate) struct KeyService {
 pub(crate) struct Call {
     pub(crate) service: KeyService,
     pub(crate) keys: Arc<Keys>,
-    pub(crate) terms: Terms,
+    pub(crate) context: CallContext,
 }
 
 /// Opens the settings' store, if they have one. Its tasks run until they are dropped.
@@ -57,8 +55,8 @@ pub(crate) async fn open(
     Ok(Some((keys, tasks)))
 }
 
-fn parts<T>(request: Request<T>) -> (Terms, T) {
-    (Terms::of(&request), request.into_inner())
+fn parts<T>(request: Request<T>) -> (CallContext, T) {
+    (CallContext::of(&request), request.into_inner())
 }
 
 /// The response, and the version to audit.
@@ -80,7 +78,7 @@ impl KeyService {
 
     /// Runs `work` as a task of its own, so that a caller who hangs up cannot part a change from
     /// its audit line. `work` gives the response and the version that it concerns.
-    async fn run<T, F>(&self, deed: Deed, work: impl FnOnce(Call) -> F) -> Reply<T>
+    async fn run<T, F>(&self, action: AuditedAction, work: impl FnOnce(Call) -> F) -> RpcResult<T>
     where
         T: Send + 'static,
         F: Future<Output = Result<(T, u32), ApiError>> + Send + 'static,
@@ -90,14 +88,14 @@ impl KeyService {
             let place = Arc::clone(&self.calls).try_acquire_owned();
             Ok::<_, ApiError>((keys, place.map_err(|_| KeyError::Busy)?))
         };
-        let (keys, place) = admit().inspect_err(|error| deed.record_failure(error))?;
+        let (keys, place) = admit().inspect_err(|error| action.record_failure(error))?;
         let work = work(Call {
             service: self.clone(),
             keys,
-            terms: deed.terms.clone(),
+            context: action.context.clone(),
         });
         let task = tokio::spawn(async move {
-            let outcome = deed.record(work.await).await;
+            let outcome = action.record(work.await).await;
             drop(place);
             outcome
         });
@@ -109,15 +107,15 @@ impl KeyService {
 
     async fn change<T: Describing + Send + 'static>(
         &self,
-        deed: Deed,
+        action: AuditedAction,
         change: Result<Change, ApiError>,
-    ) -> Reply<T> {
-        let (name, version) = (deed.name.clone(), deed.version);
-        self.run(deed, |call| async move {
+    ) -> RpcResult<T> {
+        let (name, version) = (action.name.clone(), action.version);
+        self.run(action, |call| async move {
             let changed = call.keys.change(&name, version, change?).await;
             if matches!(changed, Err(KeyError::WouldCancel)) {
                 // For the refusal, which says which right is lacking.
-                call.terms.principal.check_key(Right::KeyDestroy, &name)?;
+                call.context.principal.check_key(Right::KeyDestroy, &name)?;
             }
             Ok((T::of(changed?), version))
         })
@@ -130,10 +128,11 @@ impl key_service_server::KeyService for KeyService {
     async fn create_key(
         &self,
         request: Request<v1::CreateKeyRequest>,
-    ) -> Reply<v1::CreateKeyResponse> {
-        let (terms, request) = parts(request);
-        let deed = Deed::authorised(terms, Right::KeyCreate, "create", &request.name, 0)?;
-        self.run(deed, |call| async {
+    ) -> RpcResult<v1::CreateKeyResponse> {
+        let (context, request) = parts(request);
+        let action =
+            AuditedAction::authorised(context, Right::KeyCreate, "create", &request.name, 0)?;
+        self.run(action, |call| async {
             call.create(request).await.map(described)
         })
         .await
@@ -142,14 +141,15 @@ impl key_service_server::KeyService for KeyService {
     async fn import_key(
         &self,
         request: Request<v1::ImportKeyRequest>,
-    ) -> Reply<v1::ImportKeyResponse> {
-        let (terms, request) = parts(request);
-        let deed = Deed::authorised(terms, Right::KeyImport, "import", &request.name, 0)?;
+    ) -> RpcResult<v1::ImportKeyResponse> {
+        let (context, request) = parts(request);
+        let action =
+            AuditedAction::authorised(context, Right::KeyImport, "import", &request.name, 0)?;
         if request.new_version {
-            let rotate = (deed.terms.principal).check_key(Right::KeyRotate, &request.name);
+            let rotate = (action.context.principal).check_key(Right::KeyRotate, &request.name);
             rotate.map_err(ApiError::from)?;
         }
-        self.run(deed, |call| async {
+        self.run(action, |call| async {
             call.import(request).await.map(described)
         })
         .await
@@ -158,19 +158,20 @@ impl key_service_server::KeyService for KeyService {
     async fn rotate_key(
         &self,
         request: Request<v1::RotateKeyRequest>,
-    ) -> Reply<v1::RotateKeyResponse> {
-        let (terms, request) = parts(request);
-        let deed = Deed::authorised(terms, Right::KeyRotate, "rotate", &request.name, 0)?;
-        self.run(deed, |call| async {
+    ) -> RpcResult<v1::RotateKeyResponse> {
+        let (context, request) = parts(request);
+        let action =
+            AuditedAction::authorised(context, Right::KeyRotate, "rotate", &request.name, 0)?;
+        self.run(action, |call| async {
             call.rotate(request).await.map(described)
         })
         .await
     }
 
-    async fn get_key(&self, request: Request<v1::GetKeyRequest>) -> Reply<v1::GetKeyResponse> {
-        let (terms, v1::GetKeyRequest { name, version }) = parts(request);
-        let deed = Deed::authorised(terms, Right::KeyGet, "get", &name, version)?;
-        self.run(deed, |call| async move {
+    async fn get_key(&self, request: Request<v1::GetKeyRequest>) -> RpcResult<v1::GetKeyResponse> {
+        let (context, v1::GetKeyRequest { name, version }) = parts(request);
+        let action = AuditedAction::authorised(context, Right::KeyGet, "get", &name, version)?;
+        self.run(action, |call| async move {
             Ok(described(call.keys.describe(&name, version).await?))
         })
         .await
@@ -179,18 +180,18 @@ impl key_service_server::KeyService for KeyService {
     async fn list_keys(
         &self,
         request: Request<v1::ListKeysRequest>,
-    ) -> Reply<v1::ListKeysResponse> {
-        let (terms, request) = parts(request);
-        (terms.principal.check(Right::KeyList)).map_err(ApiError::from)?;
-        let deed = Deed {
-            terms,
+    ) -> RpcResult<v1::ListKeysResponse> {
+        let (context, request) = parts(request);
+        (context.principal.check(Right::KeyList)).map_err(ApiError::from)?;
+        let action = AuditedAction {
+            context,
             right: Right::KeyList,
             action: "list",
             name: format!("{:.128}*", request.prefix),
             version: 0,
         };
-        self.run(deed, |call| async move {
-            let visible = |name: &str| call.terms.principal.may_key(Right::KeyList, name);
+        self.run(action, |call| async move {
+            let visible = |name: &str| call.context.principal.may_key(Right::KeyList, name);
             let (range, size) = ((&*request.prefix, &*request.page_token), request.page_size);
             let page = (call.keys.list(range, size, request.show_destroyed, visible)).await?;
             let response = v1::ListKeysResponse {
@@ -206,10 +207,11 @@ impl key_service_server::KeyService for KeyService {
     async fn list_key_versions(
         &self,
         request: Request<v1::ListKeyVersionsRequest>,
-    ) -> Reply<v1::ListKeyVersionsResponse> {
-        let (terms, request) = parts(request);
-        let deed = Deed::authorised(terms, Right::KeyGet, "versions", &request.name, 0)?;
-        self.run(deed, |call| async move {
+    ) -> RpcResult<v1::ListKeyVersionsResponse> {
+        let (context, request) = parts(request);
+        let action =
+            AuditedAction::authorised(context, Right::KeyGet, "versions", &request.name, 0)?;
+        self.run(action, |call| async move {
             let after = messages::after_version(&request.page_token)?;
             let page = (call.keys.versions(&request.name, after, request.page_size)).await?;
             let response = v1::ListKeyVersionsResponse {
@@ -225,10 +227,10 @@ impl key_service_server::KeyService for KeyService {
     async fn get_public_key(
         &self,
         request: Request<v1::GetPublicKeyRequest>,
-    ) -> Reply<v1::GetPublicKeyResponse> {
-        let (terms, v1::GetPublicKeyRequest { name, version }) = parts(request);
-        let deed = Deed::authorised(terms, Right::KeyGet, "public", &name, version)?;
-        self.run(deed, |call| async move {
+    ) -> RpcResult<v1::GetPublicKeyResponse> {
+        let (context, v1::GetPublicKeyRequest { name, version }) = parts(request);
+        let action = AuditedAction::authorised(context, Right::KeyGet, "public", &name, version)?;
+        self.run(action, |call| async move {
             let (row, key) = call.keys.public_key(&name, version).await?;
             let version = row.version;
             Ok((messages::public_key(row, key)?, version))
@@ -239,10 +241,11 @@ impl key_service_server::KeyService for KeyService {
     async fn export_key(
         &self,
         request: Request<v1::ExportKeyRequest>,
-    ) -> Reply<v1::ExportKeyResponse> {
-        let (terms, v1::ExportKeyRequest { name, version }) = parts(request);
-        let deed = Deed::authorised(terms, Right::KeyExport, "export", &name, version)?;
-        self.run(deed, |call| async move {
+    ) -> RpcResult<v1::ExportKeyResponse> {
+        let (context, v1::ExportKeyRequest { name, version }) = parts(request);
+        let action =
+            AuditedAction::authorised(context, Right::KeyExport, "export", &name, version)?;
+        self.run(action, |call| async move {
             let (row, material) = call.keys.export(&name, version).await?;
             let version = row.version;
             Ok((messages::export(row, material)?, version))
@@ -253,31 +256,34 @@ impl key_service_server::KeyService for KeyService {
     async fn disable_key(
         &self,
         request: Request<v1::DisableKeyRequest>,
-    ) -> Reply<v1::DisableKeyResponse> {
-        let (terms, v1::DisableKeyRequest { name, version }) = parts(request);
-        let deed = Deed::authorised(terms, Right::KeyDisable, "disable", &name, version)?;
-        self.change(deed, Ok(Change::Disable)).await
+    ) -> RpcResult<v1::DisableKeyResponse> {
+        let (context, v1::DisableKeyRequest { name, version }) = parts(request);
+        let action =
+            AuditedAction::authorised(context, Right::KeyDisable, "disable", &name, version)?;
+        self.change(action, Ok(Change::Disable)).await
     }
 
     async fn enable_key(
         &self,
         request: Request<v1::EnableKeyRequest>,
-    ) -> Reply<v1::EnableKeyResponse> {
-        let (terms, v1::EnableKeyRequest { name, version }) = parts(request);
-        let may_cancel = terms.principal.may_key(Right::KeyDestroy, &name);
-        let deed = Deed::authorised(terms, Right::KeyEnable, "enable", &name, version)?;
-        self.change(deed, Ok(Change::Enable { may_cancel })).await
+    ) -> RpcResult<v1::EnableKeyResponse> {
+        let (context, v1::EnableKeyRequest { name, version }) = parts(request);
+        let may_cancel = context.principal.may_key(Right::KeyDestroy, &name);
+        let action =
+            AuditedAction::authorised(context, Right::KeyEnable, "enable", &name, version)?;
+        self.change(action, Ok(Change::Enable { may_cancel })).await
     }
 
     async fn destroy_key(
         &self,
         request: Request<v1::DestroyKeyRequest>,
-    ) -> Reply<v1::DestroyKeyResponse> {
-        let (terms, request) = parts(request);
+    ) -> RpcResult<v1::DestroyKeyResponse> {
+        let (context, request) = parts(request);
         let (name, version) = (&request.name, request.version);
-        let deed = Deed::authorised(terms, Right::KeyDestroy, "destroy", name, version)?;
+        let action =
+            AuditedAction::authorised(context, Right::KeyDestroy, "destroy", name, version)?;
         let wait = request.wait.map(|wait| messages::duration("wait", wait));
-        self.change(deed, wait.transpose().map(Change::Destroy))
+        self.change(action, wait.transpose().map(Change::Destroy))
             .await
     }
 }

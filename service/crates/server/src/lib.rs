@@ -1,37 +1,40 @@
-//! The public gRPC server: `KemService` and `PoolService`, with health and reflection.
+//! The public server: the gRPC and HTTP ports, and the services behind them.
 
-mod arrivals;
+mod audited_action;
 mod boards;
-mod calls;
-mod connection;
-mod deed;
+mod context;
+mod descriptors;
 mod discovery;
 mod errors;
-mod expiry;
-mod holdings;
+mod grpc;
 mod kem;
 mod key_messages;
 mod key_pairs;
 mod key_service;
 mod key_use;
+mod layers;
 mod listener;
 mod logging;
+mod memory;
 mod named;
+mod peer;
 mod replies;
 mod requests;
+mod revocation;
 mod rights;
 mod router;
 mod security;
 mod server;
+mod services;
 mod stream;
-mod visitor;
+mod traces;
 mod web;
 
+pub use descriptors::descriptors;
 pub use hyper::header::HeaderName;
-pub use logging::log_to_stderr;
-pub use router::descriptors;
+pub use logging::{flush_log, log_to_stderr};
 pub use server::Server;
-pub use web::{Exchange, Reply, Web, WebCaller, WebError};
+pub use web::{Exchange, PageCaller, Web, WebError, WebResponse};
 
 #[cfg(test)]
 mod tests;

@@ -1,18 +1,25 @@
+//! Binds addresses, and accepts their connections.
+
 use std::{
     fs::{self, Permissions},
     io::{self, ErrorKind},
     net::SocketAddr,
     os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use kempool_settings::Address;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixSocket, UnixStream},
+    sync::watch,
+    time::sleep,
 };
 
-const BACKLOG: u32 = 1024;
+const BACKLOG: u32 = 4096;
+/// The pause after a failure to accept, which usually means that descriptors have run out.
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// A connection of either kind.
 pub(crate) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -79,6 +86,37 @@ impl Listener {
             Self::Tcp(listener) => Address::Tcp(listener.local_addr()?),
             Self::Unix(_, file) => Address::Unix(file.path.clone()),
         })
+    }
+
+    /// Gives each connection a task, until `stopping` turns true. `serve_one` makes that task, or
+    /// gives the reason why the connection is closed instead.
+    pub(crate) async fn serve<Task: Future<Output = ()> + Send + 'static>(
+        self,
+        mut stopping: watch::Receiver<bool>,
+        serve_one: impl Fn(Accepted, watch::Receiver<bool>) -> Result<Task, &'static str>,
+    ) {
+        let mut was_refusing = false;
+        loop {
+            let accepted = tokio::select! {
+                accepted = self.accept() => accepted,
+                _ = stopping.wait_for(|stopping| *stopping) => break,
+            };
+            let reason = match accepted {
+                Ok(accepted) => (serve_one(accepted, stopping.clone()).map(tokio::spawn))
+                    .err()
+                    .map(String::from),
+                Err(error) => {
+                    sleep(ACCEPT_RETRY).await;
+                    Some(error.to_string())
+                }
+            };
+            if let (Some(reason), false) = (&reason, was_refusing) {
+                tracing::warn!(reason, "refusing connections");
+            }
+            was_refusing = reason.is_some();
+        }
+        // Before `stopping`, so that the socket's file is gone when the server has stopped.
+        drop(self);
     }
 
     pub(crate) async fn accept(&self) -> io::Result<Accepted> {

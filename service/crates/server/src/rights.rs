@@ -54,6 +54,10 @@ fn gate(service: &str, method: &str) -> Option<Gate> {
     })
 }
 
+pub(crate) fn is_rpc(service: &str, method: &str) -> bool {
+    gate(service, method).is_some()
+}
+
 /// Admits a call to `path`. `None` means that there is no such RPC.
 pub(crate) fn call(principal: &Principal, path: &str) -> Option<Result<Admission, Refusal>> {
     let (service, method) = path.strip_prefix('/')?.split_once('/')?;

@@ -1,311 +1,103 @@
-//! Gives each call its terms, and hands it to its service.
+//! Passes each call through the layers to its service. gRPC and REST both enter here.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
-
-use http_body_util::Limited;
 use kempool_access::{Principal, Right};
-use kempool_algorithms::quoted;
-use kempool_keys::Keys;
-use kempool_pool::{Failure, Owner, Pool};
-use kempool_proto::v1::{
-    self, kem_service_server::KemServiceServer, key_service_server::KeyServiceServer,
-    pool_service_server::PoolServiceServer,
-};
-use kempool_settings::{Limits, Settings};
-use prost::Message;
-use prost_types::FileDescriptorSet;
-use tokio::{
-    sync::watch,
-    time::{Instant, timeout_at},
-};
+use kempool_settings::Limits;
+use tokio::time::Instant;
 use tonic::{
     Status,
     body::Body,
-    codegen::{BoxFuture, Service, http},
-    server::NamedService,
-};
-use tonic_health::{
-    ServingStatus,
-    pb::health_server::HealthServer,
-    server::{HealthReporter, HealthService},
+    codegen::http::{Request, StatusCode, header::CONTENT_TYPE, request::Parts},
 };
 
 use crate::{
-    arrivals::Arrivals,
-    boards::Boards,
-    errors::ApiError,
-    expiry,
-    holdings::{Account, CALL_BYTES},
-    kem::Kem,
-    key_service::KeyService,
-    rights,
-    visitor::Visitor,
+    context::CallContext,
+    layers::{GrpcResponse, arrivals, authorisation, deadline, held, request_id},
+    memory::Claim,
+    peer::Peer,
+    rights::Admission,
+    services::Services,
+    traces::{CallTrace, Traces},
 };
 
-type HttpRequest = http::Request<Body>;
-type HttpResponse = http::Response<Body>;
-type Handler = Box<dyn Fn(HttpRequest) -> BoxFuture<HttpResponse, Infallible> + Send + Sync>;
-
-const VALID: &str = "the descriptors were compiled with this program";
-
-/// What a call may do, and until when.
-#[derive(Clone)]
-pub(crate) struct Terms {
-    /// The client's deadline, or the limit on a call's time if that comes first.
-    pub(crate) deadline: Instant,
-    /// Whether the caller has the diagnostics right.
-    pub(crate) diagnostics: bool,
-    /// Whose prepared keys it shares: its identity's, or on loopback its connection's.
-    pub(crate) owner: Owner,
-    /// What that owner holds of the server's memory.
-    pub(crate) account: Arc<Account>,
-    /// Who calls.
-    pub(crate) principal: Arc<Principal>,
-    /// Turns true once the caller's certificate no longer holds.
-    pub(crate) lapsed: watch::Receiver<bool>,
-    client_deadline: Option<Instant>,
-}
-
-impl Terms {
-    pub(crate) fn of<T>(request: &tonic::Request<T>) -> Self {
-        let terms = request.extensions().get().cloned();
-        terms.expect("the router gives every call its terms")
-    }
-
-    /// The deadline of work that arrives at `now`, on a stream that may itself last for ever.
-    pub(crate) fn deadline_from(&self, now: Instant, limit: Duration) -> Instant {
-        self.client_deadline
-            .map_or(now + limit, |deadline| deadline.min(now + limit))
-    }
-}
-
 pub(crate) struct Router {
-    services: Vec<(&'static str, Handler)>,
-    health: HealthReporter,
-    arrivals: Arc<Arrivals>,
+    pub(crate) services: Services,
     pub(crate) limits: Limits,
+    pub(crate) traces: Traces,
+}
+
+/// A call that may go on to have its body read.
+pub(crate) struct AdmittedCall {
+    head: Parts,
+    service: usize,
+    admission: Admission,
+    claim: Claim,
+    context: CallContext,
+    start: Instant,
 }
 
 impl Router {
-    pub(crate) fn new(settings: &Settings, pool: &Arc<Pool>, keys: Option<Arc<Keys>>) -> Self {
-        let limits = settings.limits;
-        let health = HealthReporter::new();
-        let reflection = || {
-            tonic_reflection::server::Builder::configure()
-                .register_encoded_file_descriptor_set(v1::FILE_DESCRIPTOR_SET)
-                .register_file_descriptor_set(error_descriptors())
-                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-        };
-        let kem = KemServiceServer::new(Kem {
-            pool: Arc::clone(pool),
-            keys: keys.clone(),
-            limits,
-            offer: settings.research_algorithms,
-        });
-        let keys = KeyService::new(Arc::clone(pool), settings.research_algorithms, keys);
-        let services = vec![
-            route(kem.max_decoding_message_size(limits.request_bytes)),
-            route(KeyServiceServer::new(keys)),
-            route(PoolServiceServer::new(Boards(Arc::clone(pool)))),
-            route(HealthServer::new(HealthService::from_health_reporter(
-                health.clone(),
-            ))),
-            route(reflection().build_v1().expect(VALID)),
-            route(reflection().build_v1alpha().expect(VALID)),
-        ];
-        Self {
-            services,
-            health,
-            arrivals: Arrivals::new(limits.arriving_bytes, limits.request_bytes),
-            limits,
-        }
-    }
-
-    /// Sets the health of the server as a whole, and of each service.
-    pub(crate) async fn set_health(&self, status: ServingStatus) {
-        for name in self.health_names() {
-            self.health.set_service_status(name, status).await;
-        }
-    }
-
-    /// Ends every open health `Watch`, which would otherwise hold a stopping server up.
-    pub(crate) async fn end_watches(&self) {
-        let mut health = self.health.clone();
-        for name in self.health_names() {
-            health.clear_service_status(name).await;
-            (health.set_service_status(name, ServingStatus::NotServing)).await;
-        }
-    }
-
-    fn health_names(&self) -> impl Iterator<Item = &'static str> {
-        self.services.iter().map(|(name, _)| *name).chain([""])
-    }
-
-    pub(crate) async fn call(&self, mut request: HttpRequest, visitor: &Visitor) -> HttpResponse {
-        let (start, uri) = (Instant::now(), request.uri().clone());
+    /// Judges a call by its head, or gives the response that refuses it. It never waits, so a
+    /// refused call needs no task. `peer` comes from [`request_id::identify`].
+    pub(crate) fn admit(&self, head: Parts, peer: Peer) -> Result<AdmittedCall, Box<GrpcResponse>> {
         // A gRPC error has HTTP's status 200, which any other client would take for success.
-        let kind = request.headers().get(http::header::CONTENT_TYPE);
+        let kind = head.headers.get(CONTENT_TYPE);
         if !kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
-            let mut response = HttpResponse::new(Body::empty());
-            *response.status_mut() = http::StatusCode::UNSUPPORTED_MEDIA_TYPE;
-            return response;
+            let mut response = GrpcResponse::default();
+            *response.status_mut() = StatusCode::UNSUPPORTED_MEDIA_TYPE;
+            return Err(response.into());
         }
-        let name = uri.path().split('/').nth(1).unwrap_or_default();
-        let Some((_, handler)) = self.services.iter().find(|(service, _)| *service == name) else {
-            return Status::unimplemented(format!("unknown service {}", quoted(name))).into_http();
+        let start = Instant::now();
+        let trace = self.traces.start(&head, peer.principal.request_id());
+        let checks = || {
+            let service = self.services.find(head.uri.path())?;
+            let admission = authorisation::admit(&head, &peer.principal)?;
+            Ok::<_, Status>((service, admission, held::admit(&head, &peer.account)?))
         };
-        let principal = &visitor.principal;
-        // Browsers speak HTTP/2 over TLS too, and put this header on every POST.
-        let admitted = match request.headers().contains_key("origin") {
-            true => Some(Err(rights::cross_site(
-                principal,
-                uri.path(),
-                "a gRPC call has no Origin",
-            ))),
-            false if request.method() == http::Method::POST => rights::call(principal, uri.path()),
-            false => None,
-        };
-        let admission = match admitted {
-            Some(Ok(admission)) => admission,
-            Some(Err(refusal)) => return Status::from(ApiError::from(refusal)).into_http(),
-            None => {
-                let problem = format!("unknown method {}", quoted(uri.path()));
-                return Status::unimplemented(problem).into_http();
-            }
-        };
-        if let rights::Admission::Hearing(_) = admission {
-            request = request.map(|body| Body::new(Limited::new(body, rights::HEARING_BYTES)));
-        }
-        // A server that is full is still healthy.
-        let exempt = uri.path() == "/grpc.health.v1.Health/Check";
-        let claim = match visitor.account.claim(if exempt { 0 } else { CALL_BYTES }) {
-            Ok(claim) => claim,
-            Err(error) => return Status::from(error).into_http(),
-        };
-        let timeout = request
-            .headers()
-            .get("grpc-timeout")
-            .and_then(|t| parse_timeout(t.as_bytes()));
-        let client_deadline = timeout.and_then(|timeout| start.checked_add(timeout));
-        let mut terms = Terms {
-            deadline: start,
-            diagnostics: principal.may(Right::Diagnostics),
-            owner: visitor.owner,
-            account: Arc::clone(&visitor.account),
-            principal: Arc::clone(principal),
-            lapsed: visitor.lapsed.clone(),
+        let (service, admission, claim) =
+            checks().map_err(|status| finish(status.into_http(), &peer.principal, &trace))?;
+        let (client_deadline, deadline) = deadline::of(&head, start, self.limits.call_time);
+        let context = CallContext {
+            deadline,
             client_deadline,
+            diagnostics: peer.principal.may(Right::Diagnostics),
+            owner: peer.owner,
+            account: peer.account,
+            principal: peer.principal,
+            lapsed: peer.lapsed,
+            trace,
         };
-        let deadline = terms.deadline_from(start, self.limits.call_time);
-        terms.deadline = deadline;
-        request.extensions_mut().insert(terms);
-        let request = request.map(|body| self.arrivals.meter(body));
+        Ok(AdmittedCall {
+            head,
+            service,
+            admission,
+            claim,
+            context,
+            start,
+        })
+    }
 
-        // The limit covers reading the request too. A stream's headers are ready at once.
-        let Ok(Ok(mut response)) = timeout_at(deadline, handler(request)).await else {
-            return Status::from(ApiError::from(Failure::Deadline)).into_http();
-        };
-        if let Some(deadline) = client_deadline {
-            response = response.map(|body| expiry::until(deadline, body));
-        }
-        let status = Status::from_header_map(response.headers());
-        if let rights::Admission::Hearing(right) = admission
-            && status.as_ref().map(Status::code) != Some(tonic::Code::PermissionDenied)
-            && let Err(refusal) = principal.check(right)
-        {
-            return Status::from(ApiError::from(refusal)).into_http();
-        }
+    pub(crate) async fn run(&self, call: AdmittedCall, body: Body) -> GrpcResponse {
+        let (context, uri) = (call.context, call.head.uri.clone());
+        let body = authorisation::limit_body(call.admission, body);
+        let body = arrivals::meter(body, &context.account, self.limits.request_bytes);
+        let mut request = Request::from_parts(call.head, body);
+        request.extensions_mut().insert(context.clone());
+
+        let response = deadline::enforce(&context, self.services.call(call.service, request)).await;
+        let response = authorisation::confirm(call.admission, &context.principal, response);
+        let response = held::until_read(call.claim, response);
         tracing::debug!(
-            method = quoted(uri.path()).trim_matches('"'),
-            code = ?status.as_ref().map_or(tonic::Code::Ok, Status::code),
-            micros = start.elapsed().as_micros() as u64,
+            method = uri.path(),
+            code = ?response.extensions().get().map_or(tonic::Code::Ok, Status::code),
+            micros = call.start.elapsed().as_micros() as u64,
+            request_id = context.principal.request_id(),
             "call"
         );
-        let oversized = |status| ApiError::oversized(&status, self.limits.request_bytes);
-        match status
-            .filter(|_| name == v1::kem_service_server::SERVICE_NAME)
-            .and_then(oversized)
-        {
-            Some(error) => Status::from(error).into_http(),
-            None => claim.until_read(response),
-        }
+        finish(response, &context.principal, &context.trace)
     }
 }
 
-/// The API's files and all that they import, as an encoded `FileDescriptorSet` with comments.
-pub fn descriptors() -> Vec<u8> {
-    [
-        v1::FILE_DESCRIPTOR_SET,
-        &error_descriptors().encode_to_vec(),
-    ]
-    .concat()
-}
-
-/// `google.rpc`'s files, under the paths by which others import them; tonic-types drops the folder.
-fn error_descriptors() -> FileDescriptorSet {
-    let mut set = FileDescriptorSet::decode(tonic_types::pb::FILE_DESCRIPTOR_SET).expect(VALID);
-    for file in set
-        .file
-        .iter_mut()
-        .filter(|file| file.package() == "google.rpc")
-    {
-        file.name = Some(format!(
-            "google/rpc/{}",
-            file.name().trim_start_matches("google/rpc/")
-        ));
-    }
-    set
-}
-
-fn route<S>(service: S) -> (&'static str, Handler)
-where
-    S: Service<HttpRequest, Future = BoxFuture<HttpResponse, Infallible>>,
-    S: NamedService + Clone + Send + Sync + 'static,
-{
-    // Generated services are always ready, so there is nothing to poll first.
-    (
-        S::NAME,
-        Box::new(move |request| service.clone().call(request)),
-    )
-}
-
-/// Reads a `grpc-timeout` header: up to eight digits and a unit.
-fn parse_timeout(header: &[u8]) -> Option<Duration> {
-    let (unit, digits) = header.split_last()?;
-    let count: u32 = str::from_utf8(digits).ok()?.parse().ok()?;
-    let unit = match unit {
-        b'H' => Duration::from_secs(3600),
-        b'M' => Duration::from_secs(60),
-        b'S' => Duration::from_secs(1),
-        b'm' => Duration::from_millis(1),
-        b'u' => Duration::from_micros(1),
-        b'n' => Duration::from_nanos(1),
-        _ => return None,
-    };
-    Some(unit * count)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn timeouts_parse_in_every_unit() {
-        let nanos = |header: &str| parse_timeout(header.as_bytes()).map(|time| time.as_nanos());
-        let units = [
-            3_600_000_000_000,
-            60_000_000_000,
-            1_000_000_000,
-            1_000_000,
-            1_000,
-            1,
-        ];
-        for (unit, scale) in "HMSmun".chars().zip(units) {
-            assert_eq!(nanos(&format!("99999999{unit}")), Some(99_999_999 * scale));
-        }
-        assert_eq!(
-            ["", "S", "5", "5s", "-1S", "99999999999S"].map(nanos),
-            [None; 6]
-        );
-    }
+fn finish(response: GrpcResponse, principal: &Principal, trace: &CallTrace) -> GrpcResponse {
+    trace.record_status(response.extensions().get());
+    request_id::stamp(response, principal.request_id())
 }

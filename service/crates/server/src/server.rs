@@ -12,7 +12,7 @@ use kempool_keys::Keys;
 use kempool_metrics::Metric;
 use kempool_pool::Pool;
 use kempool_settings::{Address, Settings};
-use kempool_tls::Protocol;
+use prost::Message;
 use tokio::{
     sync::{Semaphore, watch},
     task::{AbortHandle, JoinSet},
@@ -21,13 +21,18 @@ use tokio::{
 use tonic_health::ServingStatus;
 
 use crate::{
-    connection::{self, Port},
-    discovery, key_service,
+    boards, discovery,
+    grpc::GrpcPorts,
+    key_service,
     listener::Listener,
+    logging,
+    memory::{self, Budget},
+    peer::{Authenticator, Trust},
     router::Router,
     security::Security,
-    visitor::{Reception, Trust},
-    web::Web,
+    services::Services,
+    traces::Traces,
+    web::{Rest, Web},
 };
 
 /// A running server, on the tokio runtime that started it.
@@ -39,13 +44,28 @@ pub struct Server {
     router: Arc<Router>,
     security: Security,
     web: Web,
-    ready: AtomicBool,
-    /// Whether its settings let it use its store, and the task that tells gRPC's health of that.
-    fitness: watch::Receiver<bool>,
+    budget: Arc<Budget>,
+    readiness: Readiness,
+    /// The task that tells gRPC's health whether the server can use its store.
     health: AbortHandle,
+    /// The task that keeps the budget within the system's limit.
+    fitting: AbortHandle,
     stopping: watch::Sender<bool>,
     shutdown_delay: Duration,
     shutdown_grace: Duration,
+}
+
+#[derive(Clone)]
+struct Readiness {
+    is_stopping: Arc<AtomicBool>,
+    /// Whether the server's settings let it use its store.
+    fitness: watch::Receiver<bool>,
+}
+
+impl Readiness {
+    fn is_ready(&self) -> bool {
+        !self.is_stopping.load(Relaxed) && *self.fitness.borrow()
+    }
 }
 
 impl Server {
@@ -68,7 +88,7 @@ impl Server {
             .iter()
             .map(Listener::address)
             .collect::<Result<_, _>>()?;
-        let web = Web::bind(settings, &security).await?;
+        let mut web = Web::bind(settings, &security).await?;
         // Only now, so that a server that cannot start neither creates nor migrates a store.
         let keys = key_service::open(settings, &security.access).await;
         let keys = keys.map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
@@ -82,11 +102,11 @@ impl Server {
         for address in &settings.boards {
             discovery::attach(&pool, address, agent(address));
         }
-        let router = Arc::new(Router::new(
-            settings,
-            &pool,
-            keys.as_ref().map(|(keys, _)| Arc::clone(keys)),
-        ));
+        let router = Arc::new(Router {
+            services: Services::new(settings, &pool, keys.as_ref().map(|it| Arc::clone(&it.0))),
+            limits: settings.limits,
+            traces: Traces::from_environment(),
+        });
         let fitness = keys.as_ref().map(|(keys, _)| keys.fitness());
         let mut fitness = fitness.unwrap_or_else(|| watch::channel(true).1);
         let status = |is_fit| match is_fit {
@@ -94,32 +114,34 @@ impl Server {
             false => ServingStatus::NotServing,
         };
         let is_fit = *fitness.borrow_and_update();
-        router.set_health(status(is_fit)).await;
+        router.services.set_health(status(is_fit)).await;
         let (mut changes, told) = (fitness.clone(), Arc::clone(&router));
         let health = tokio::spawn(async move {
             while changes.changed().await.is_ok() {
                 let is_fit = *changes.borrow_and_update();
-                told.set_health(status(is_fit)).await;
+                told.services.set_health(status(is_fit)).await;
             }
         });
 
         let stopping = watch::Sender::new(false);
-        let reception = Reception::new(&security.access, &pool, settings.limits.held_bytes);
-        let web = Web::start(settings, web, &reception, &router, &stopping)?;
-        let places = Arc::new(Semaphore::new(settings.limits.connections));
+        let budget = Budget::new(&settings.limits);
+        let fitting = tokio::spawn(memory::fit_to_limit(&budget, settings, keys.is_some()));
+        let authenticator = Authenticator::new(&security.access, &pool, &budget);
+        let readiness = Readiness {
+            is_stopping: Arc::default(),
+            fitness,
+        };
+        let (probed, rest) = (readiness.clone(), Rest::new(&router, &stopping));
+        web.start(&authenticator, rest, Arc::new(move || probed.is_ready()));
+        let ports = GrpcPorts {
+            router: Arc::clone(&router),
+            authenticator,
+            trust: security.acceptor.clone().map_or(Trust::Local, Trust::Tls),
+            places: Arc::new(Semaphore::new(settings.limits.connections)),
+        };
         for (listener, address) in listeners.into_iter().zip(&addresses) {
             tracing::info!(%address, "listening for gRPC");
-            let port = Port {
-                listener,
-                trust: security.acceptor.clone().map_or(Trust::Local, Trust::Tls),
-                protocol: Protocol::Grpc,
-                reception: Arc::clone(&reception),
-                places: Arc::clone(&places),
-            };
-            let router = Arc::clone(&router);
-            let serve =
-                |socket, visit, stopping| connection::serve(socket, router, visit, stopping);
-            tokio::spawn(connection::accept(port, stopping.subscribe(), serve));
+            tokio::spawn(ports.clone().serve(listener, stopping.subscribe()));
         }
         Ok(Self {
             addresses,
@@ -128,8 +150,9 @@ impl Server {
             router,
             security,
             web,
-            ready: AtomicBool::new(true),
-            fitness,
+            budget,
+            readiness,
+            fitting: fitting.abort_handle(),
             health: health.abort_handle(),
             stopping,
             shutdown_delay: settings.shutdown_delay,
@@ -147,9 +170,14 @@ impl Server {
         &self.pool
     }
 
-    /// The HTTP ports, whose requests the caller must answer.
+    /// The HTTP ports, whose requests for pages the caller must answer.
     pub fn web(&self) -> &Web {
         &self.web
+    }
+
+    /// An encoded `ListBoardsResponse`, for the status page.
+    pub fn boards(&self) -> Vec<u8> {
+        boards::list(&self.pool).encode_to_vec()
     }
 
     /// Every metric.
@@ -159,13 +187,15 @@ impl Server {
             self.pool.metrics(),
             keys.unwrap_or_default(),
             self.security.metrics(),
+            self.budget.metrics(),
+            vec![logging::metric()],
         ]
         .concat()
     }
 
     /// True until [`Server::stop`] is called, unless the server has the wrong master key.
     pub fn is_ready(&self) -> bool {
-        self.ready.load(Relaxed) && *self.fitness.borrow()
+        self.readiness.is_ready()
     }
 
     /// Writes out the audit log's last sums, once nothing can add to them.
@@ -177,12 +207,15 @@ impl Server {
     /// new calls, and waits for accepted ones up to the grace period. Those that remain end with
     /// the runtime.
     pub async fn stop(&self) {
-        self.ready.store(false, Relaxed);
+        self.readiness.is_stopping.store(true, Relaxed);
         self.health.abort();
-        self.router.set_health(ServingStatus::NotServing).await;
+        self.router
+            .services
+            .set_health(ServingStatus::NotServing)
+            .await;
         sleep(self.shutdown_delay).await;
         self.stopping.send_replace(true);
-        self.router.end_watches().await;
+        self.router.services.end_watches().await;
         if timeout(self.shutdown_grace, self.stopping.closed())
             .await
             .is_err()
@@ -193,6 +226,7 @@ impl Server {
                 "shutdown_grace has passed with calls still open"
             );
         }
-        self.web.close().await;
+        self.fitting.abort();
+        tokio::join!(self.web.close(), self.router.traces.close());
     }
 }

@@ -17,14 +17,14 @@ use tokio_stream::Stream;
 use tonic::{Status, Streaming};
 
 use crate::{
+    context::CallContext,
     errors::ApiError,
-    holdings::{Claim, ITEM_BYTES},
     kem::Kem,
     key_use::KeyUse,
+    memory::{Claim, ITEM_BYTES},
     named::Stored,
     replies,
     requests::Intake,
-    router::Terms,
 };
 
 /// A stream's claim grows in such steps, and not with each item.
@@ -39,7 +39,7 @@ type Item = (Operation, Stored, KeyUse, Instant);
 /// client that stops reading is slowed by flow control, and dropping it cancels all its work.
 pub(crate) struct Results {
     kem: Kem,
-    terms: Terms,
+    call: CallContext,
     /// `None` once the client has finished or sent something unreadable.
     operations: Option<Streaming<Operation>>,
     /// Sent after the results of all operations that came before it.
@@ -56,18 +56,21 @@ pub(crate) struct Results {
     /// The most that one item has weighed, and that all have.
     largest: usize,
     peak: usize,
+    /// Whether to let the latest result be sent before another is made.
+    must_pause: bool,
 }
 
 impl Results {
-    pub(crate) fn new(kem: Kem, terms: Terms, operations: Streaming<Operation>) -> Self {
+    pub(crate) fn new(kem: Kem, call: CallContext, operations: Streaming<Operation>) -> Self {
         Self {
-            caller: kem.pool.caller(terms.owner),
+            caller: kem.pool.caller(call.owner),
             intake: Intake::new(kem.offer),
-            claim: terms.account.empty_claim(),
+            claim: call.account.empty_claim(),
             largest: 0,
             peak: 0,
+            must_pause: false,
             kem,
-            terms,
+            call,
             operations: Some(operations),
             failure: None,
             waiting: FuturesUnordered::new(),
@@ -92,7 +95,7 @@ impl Results {
     fn take(&mut self, item: Item, bytes: usize, requests: &mut Vec<Request>) -> usize {
         let (operation, stored, mut key_use, read) = item;
         let (id, pool) = (operation.id, &self.kem.pool);
-        let deadline = self.terms.deadline_from(read, self.kem.limits.call_time);
+        let deadline = self.call.deadline_from(read, self.kem.limits.call_time);
         let ticket = self.labels.vacant_key() as u64;
         let item = (operation, stored, &mut key_use);
         let made = (self.intake).request(pool, item, ticket, read, deadline);
@@ -148,8 +151,8 @@ impl Results {
             };
             match next {
                 Some(Ok(operation)) => {
-                    let deadline = self.terms.deadline_from(now, limits.call_time);
-                    match Kem::admit(lookups, &self.terms, &operation, deadline) {
+                    let deadline = self.call.deadline_from(now, limits.call_time);
+                    match Kem::admit(lookups, &self.call, &operation, deadline) {
                         Ok((None, key_use)) => return Some((operation, None, key_use, now)),
                         Ok((Some(Lookup::Ready(key)), key_use)) => {
                             return Some((operation, Some(key), key_use, now));
@@ -195,6 +198,11 @@ impl Stream for Results {
 
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let this = self.get_mut();
+        // While memory is short, refusals must not pile up in a frame that nobody has room for.
+        if std::mem::take(&mut this.must_pause) {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         if this.ready.is_empty() {
             this.read(context);
             if this.operations.is_none() && this.unanswered() == 0 {
@@ -205,13 +213,15 @@ impl Stream for Results {
                 this.caller
                     .poll_outcomes(context, this.ready.is_empty().into())
             );
-            let diagnostics = this.terms.principal.may(Right::Diagnostics);
+            let diagnostics = this.call.principal.may(Right::Diagnostics);
             let results = outcomes.into_iter().filter_map(|(ticket, outcome)| {
                 let (id, mut key_use) = this.labels.try_remove(ticket as usize)?;
+                this.call.trace.record_operation(id, &outcome);
                 Some(replies::result(id, outcome, &mut key_use, diagnostics))
             });
             this.ready.extend(results);
         }
+        this.must_pause = this.ready.is_empty() && this.call.account.is_short();
         Poll::Ready(this.ready.pop_front().map(Ok))
     }
 }

@@ -87,6 +87,7 @@ define! {
     board_tls.name = "", |value| Ok(value.optional()?.map(String::from));
     board_tls.allow_classical = "false", Value::boolean;
 
+    limits.memory_bytes = "auto", Value::memory;
     limits.request_items = "4096", |value| value.count(1..=65_536);
     limits.request_bytes = "16MiB", Value::size;
     limits.arriving_bytes = "256MiB", Value::size;

@@ -49,6 +49,8 @@ pub struct Settings {
 #[derive(Clone, Copy, Debug, Default)]
 #[allow(missing_docs)]
 pub struct Limits {
+    /// `None` means the limit that the system sets.
+    pub memory_bytes: Option<usize>,
     pub request_items: usize,
     pub request_bytes: usize,
     pub arriving_bytes: usize,

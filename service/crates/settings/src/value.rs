@@ -5,6 +5,16 @@ use kempool_algorithms::{Offer, Standing, find};
 use crate::Address;
 
 const MAX_ADDRESSES: usize = 256;
+const KIB: f64 = 1024.0;
+const MIB: f64 = KIB * KIB;
+const GIB: f64 = KIB * MIB;
+const SIZE_UNITS: [(&str, f64); 5] = [
+    ("", 1.0),
+    ("B", 1.0),
+    ("KiB", KIB),
+    ("MiB", MIB),
+    ("GiB", GIB),
+];
 
 /// A setting's value as written, from any source.
 pub(crate) enum Value {
@@ -70,17 +80,18 @@ impl Value {
     }
 
     pub(crate) fn size(&self) -> Result<usize, String> {
-        const KIB: f64 = 1024.0;
-        const GIB: f64 = KIB * KIB * KIB;
-        let units = [
-            ("", 1.0),
-            ("B", 1.0),
-            ("KiB", KIB),
-            ("MiB", KIB * KIB),
-            ("GiB", GIB),
-        ];
         let expected = "a size from 1KiB to 1GiB, in bytes or with a unit (KiB, MiB, GiB)";
-        Ok(self.quantity(&units, KIB..=GIB, expected)? as usize)
+        Ok(self.quantity(&SIZE_UNITS, KIB..=GIB, expected)? as usize)
+    }
+
+    /// `None` stands for `auto`.
+    pub(crate) fn memory(&self) -> Result<Option<usize>, String> {
+        if self.text()?.eq_ignore_ascii_case("auto") {
+            return Ok(None);
+        }
+        let expected = "auto, or a size from 128MiB to 1024GiB, in bytes or with a unit (MiB, GiB)";
+        let bytes = self.quantity(&SIZE_UNITS, 128.0 * MIB..=1024.0 * GIB, expected)?;
+        Ok(Some(bytes as usize))
     }
 
     pub(crate) fn duration(&self) -> Result<Duration, String> {

@@ -58,7 +58,7 @@ def serve(
     virtual_boards: int | None,
     boards: tuple[str, ...],
 ) -> None:
-    """Run the server, until SIGINT or SIGTERM.
+    """Run the server, until SIGINT, SIGTERM or SIGHUP.
 
     Flags override KEMPOOL_* variables, which override the file. Software answers at once, and
     boards join as they become ready. The log is JSON lines on stderr.

@@ -141,12 +141,14 @@ def outcome(message: kem_pb2.OperationResult) -> Any:
 
 
 def error(status: status_pb2.Status) -> _errors.KempoolError:
-    info = error_details_pb2.ErrorInfo()
+    info, request = error_details_pb2.ErrorInfo(), error_details_pb2.RequestInfo()
     for detail in status.details:
-        if detail.Unpack(info):
-            break
+        if not detail.Unpack(info):
+            detail.Unpack(request)
     code = _CODES.get(status.code, "UNKNOWN")
-    return _errors.from_status(code, status.message, info.reason, dict(info.metadata))
+    failure = _errors.from_status(code, status.message, info.reason, dict(info.metadata))
+    failure.request_id = request.request_id or None
+    return failure
 
 
 def algorithms(message: kem_pb2.ListAlgorithmsResponse) -> list[_types.Algorithm]:

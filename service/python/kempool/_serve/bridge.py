@@ -1,4 +1,4 @@
-"""Runs an ASGI application on the requests that the Rust side has read.
+"""Runs an ASGI application on the requests for pages that the Rust side has read.
 
 The sockets, TLS and the caller's identity stay in Rust. The caller arrives as an object in the
 scope, not as a header, so nothing that a client sends can stand in for it.
@@ -51,11 +51,10 @@ class Bridge:
             "headers": exchange.headers,
             EXCHANGE: exchange,
         }
-        incoming: list[Message] = [{"type": "http.request", "body": exchange.body}]
         outgoing: list[Message] = []
 
         async def receive() -> Message:
-            return incoming.pop() if incoming else {"type": "http.disconnect"}
+            return {"type": "http.request"}
 
         async def send(message: Message) -> None:
             outgoing.append(message)

@@ -24,14 +24,6 @@ def page(right: str) -> Any:
     return Depends(check)
 
 
-def error(status: int, code: str, reason: str, message: str, **metadata: str) -> Response:
-    # A lone surrogate from the request could not be encoded.
-    message = message.encode(errors="replace").decode()
-    metadata = {key: text.encode(errors="replace").decode() for key, text in metadata.items()}
-    fields = {"code": code, "reason": reason, "message": message, "metadata": metadata}
-    return JSONResponse({"error": fields}, status)
-
-
 def report_errors(app: FastAPI) -> None:
     @app.exception_handler(_native.HttpError)
     async def refused(_: Request, failure: _native.HttpError) -> Response:
@@ -41,6 +33,6 @@ def report_errors(app: FastAPI) -> None:
     @app.exception_handler(HTTPException)
     async def unrouted(_: Request, failure: HTTPException) -> Response:
         code = "NOT_FOUND" if failure.status_code == 404 else "UNIMPLEMENTED"
-        reply = error(failure.status_code, code, "", f"{failure.detail}; /docs lists the calls")
-        reply.headers.update(failure.headers or {})
-        return reply
+        message = f"{failure.detail}; /docs lists the calls"
+        error = {"code": code, "reason": "", "message": message, "metadata": {}}
+        return JSONResponse({"error": error}, failure.status_code, failure.headers)

@@ -1,9 +1,8 @@
-"""The application behind the HTTP ports: probes, metrics, REST and the status page."""
+"""The application behind the HTTP ports: metrics, REST's documents and the status page."""
 
 from collections.abc import Iterator
 
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import PlainTextResponse
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import (
     CounterMetricFamily,
@@ -51,19 +50,8 @@ def create_app(server: _native.Server) -> FastAPI:
     guard.report_errors(app)
     app.include_router(rest.router())
     app.include_router(status.router(server), dependencies=[guard.page("board.view")])
-    methods = ["GET", "HEAD"]
 
-    @app.api_route("/healthz", methods=methods)
-    async def healthz() -> Response:
-        return PlainTextResponse("ok\n")
-
-    @app.api_route("/readyz", methods=methods)
-    async def readyz() -> Response:
-        if server.ready:
-            return PlainTextResponse("ready\n")
-        return PlainTextResponse("stopping\n", status_code=503)
-
-    @app.api_route("/metrics", methods=methods)
+    @app.api_route("/metrics", methods=["GET", "HEAD"])
     async def metrics(request: Request) -> Response:
         if (exchange := guard.exchange(request)).secure:
             exchange.check("describe")

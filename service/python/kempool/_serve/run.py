@@ -22,18 +22,27 @@ class _JsonLog(logging.Handler):
 
 
 def _catch_signals() -> Callable[[], signal.Signals]:
-    """From now on SIGINT and SIGTERM are only noted. Returns a function that waits for one."""
+    """From now on the signals to stop are only noted. Returns a function that waits for one."""
     # Unlike a handler, a pipe wakes the main thread whichever thread the signal was given to.
     reading, writing = os.pipe()
     os.set_blocking(writing, False)
     signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
-    for number in (signal.SIGINT, signal.SIGTERM):
+    # Under nohup, SIGHUP is ignored, and must stay so.
+    hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
+    for number in (signal.SIGINT, signal.SIGTERM, *hangup):
         signal.signal(number, lambda *_: None)
     return lambda: signal.Signals(os.read(reading, 1)[0])
 
 
 def serve(settings: _native.Settings) -> None:
-    """Serve until SIGINT or SIGTERM. Raises ServerError if the server cannot start."""
+    """Serve until SIGINT, SIGTERM or SIGHUP. Raises ServerError if the server cannot start."""
+    try:
+        _serve(settings)
+    finally:
+        _native.flush_log()
+
+
+def _serve(settings: _native.Settings) -> None:
     wait_for_signal = _catch_signals()
     logging.basicConfig(level=logging.WARNING, format="%(message)s", handlers=[_JsonLog()])
     logging.captureWarnings(True)
@@ -57,7 +66,7 @@ def serve(settings: _native.Settings) -> None:
             stack.callback(Supervisor(server, name, command, stopping).join)
         stack.callback(stopping.set)
 
-        # FastAPI takes a while to import, and gRPC need not wait for it.
+        # FastAPI takes a while to import, and calls and probes need not wait for it.
         from kempool._serve.bridge import Bridge
         from kempool._serve.http import create_app
 

@@ -20,6 +20,8 @@ struct Tally {
     event: Event,
     field: &'static str,
     count: u64,
+    /// The first one's.
+    request_id: Box<str>,
     /// For a refusal, what the first was told.
     refusal: Option<String>,
     certificate: Option<Box<Certificate>>,
@@ -34,6 +36,23 @@ pub(crate) struct Ledger {
     tallies: Mutex<Tallies>,
 }
 
+/// The connection and the request that an event comes from.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin<'a> {
+    pub(crate) ledger: &'a Arc<Ledger>,
+    /// Empty if there is no request.
+    pub(crate) request_id: &'a str,
+}
+
+impl<'a> Origin<'a> {
+    pub(crate) fn line(self, event: Event, subject: Subject<'a>) -> Line<'a> {
+        Line {
+            request_id: self.request_id,
+            ..Line::new(&self.ledger.identity, &self.ledger.peer, event, subject)
+        }
+    }
+}
+
 impl Ledger {
     pub(crate) fn new(identity: &str, peer: &str) -> Arc<Self> {
         Arc::new(Self {
@@ -41,11 +60,6 @@ impl Ledger {
             peer: peer.into(),
             tallies: Mutex::default(),
         })
-    }
-
-    /// The line for one event of this connection.
-    pub(crate) fn line<'a>(&'a self, event: Event, subject: Subject<'a>) -> Line<'a> {
-        Line::new(&self.identity, &self.peer, event, subject)
     }
 
     /// Counts an event on a key, if a like one has a tally.
@@ -63,6 +77,7 @@ impl Ledger {
         event: Event,
         subject: Subject<'_>,
         refusal: Option<&Refusal>,
+        request_id: &str,
         enlist: impl FnOnce(),
     ) -> Option<String> {
         let (field, mut name) = subject.parts();
@@ -93,6 +108,7 @@ impl Ledger {
             event,
             field,
             count: 1,
+            request_id: request_id.into(),
             refusal: refusal.map(|refusal| refusal.message.clone()),
             certificate: certificate.cloned(),
         });
@@ -112,7 +128,8 @@ impl Ledger {
             detail: tally.refusal.as_deref().unwrap_or_default(),
             certificate: tally.certificate.as_deref(),
             warns: tally.refusal.is_some(),
-            ..self.line(tally.event, Subject::None)
+            request_id: &tally.request_id,
+            ..Line::new(&self.identity, &self.peer, tally.event, Subject::None)
         });
         lines.map(|line| line.at(&timestamp)).collect()
     }

@@ -67,6 +67,7 @@ impl<Text> Event<Text> {
 pub(crate) struct Line<'a> {
     pub(super) identity: &'a str,
     pub(super) peer: &'a str,
+    pub(super) request_id: &'a str,
     pub(super) event: Event<&'a str>,
     /// A field and its value.
     pub(super) subject: (&'static str, &'a str),
@@ -86,6 +87,7 @@ impl<'a> Line<'a> {
         Self {
             identity,
             peer,
+            request_id: "",
             event,
             subject: subject.parts(),
             count: 1,
@@ -110,6 +112,7 @@ impl<'a> Line<'a> {
         };
         add("identity", self.identity);
         add("peer", self.peer);
+        add("request_id", self.request_id);
         match self.certificate {
             Some(shown) if self.identity == ANONYMOUS => {
                 add("unproven_identity", &plain(&shown.identity));

@@ -3,6 +3,7 @@
 mod command;
 mod ledger;
 mod line;
+mod pipe;
 mod sink;
 
 use std::{
@@ -18,10 +19,14 @@ use std::{
 
 pub use command::record_command;
 use kempool_metrics::{Kind, Metric, Sample};
-pub(crate) use ledger::Ledger;
+pub(crate) use ledger::{Ledger, Origin};
 use line::Line;
 pub(crate) use line::{Event, OK, Subject};
 use sink::Sink;
+use tokio::{
+    runtime::{Handle, RuntimeFlavor},
+    task::block_in_place,
+};
 
 use crate::{Cause, Refusal, SERVER, lock};
 
@@ -78,9 +83,12 @@ impl Audit {
         let lines = String::from_iter(ledgers.iter().map(|ledger| ledger.take_lines()));
         let was_failing = self.is_failing();
         let must_sync = self.sync_due.swap(false, Relaxed) || was_failing;
+        // Calls must not queue up behind each try of a reader that has stalled.
+        let output = lock(&self.sink).output();
+        let room = was_failing.then(|| output.wait_for_room());
         let mut sink = lock(&self.sink);
         self.queue(&mut sink, &lines);
-        let written = sink.drain();
+        let written = room.unwrap_or(Ok(())).and_then(|()| sink.drain());
         if sink.take_rotation() {
             // Each file names its own uses.
             lock(&self.named).clear();
@@ -131,6 +139,10 @@ impl Audit {
     /// Writes the line of something that happens only if this succeeds. Otherwise the line that
     /// waits has the outcome `AUDIT_UNAVAILABLE`.
     pub(crate) fn permit(&self, line: &Line<'_>, durability: Durability) -> Result<(), Unwritten> {
+        off_the_runtime(|| self.permit_now(line, durability))
+    }
+
+    fn permit_now(&self, line: &Line<'_>, durability: Durability) -> Result<(), Unwritten> {
         let refused = Line {
             event: line.event.ending(Cause::AuditUnavailable.name()),
             ..*line
@@ -158,10 +170,11 @@ impl Audit {
     /// Counts a use, once a written line names its identity, action, key and version.
     pub(crate) fn count_use(
         &self,
-        ledger: &Arc<Ledger>,
+        origin: Origin<'_>,
         event: Event,
         key: &str,
     ) -> Result<(), Unwritten> {
+        let ledger = origin.ledger;
         // Only a use that has been named gets a tally, so most uses end here.
         if ledger.repeat(event, key) {
             return Ok(());
@@ -169,15 +182,15 @@ impl Audit {
         let (subject, identity) = (Subject::Key(key), &ledger.identity);
         let mark = (self.hasher).hash_one((identity, event.action, key, event.version));
         if lock(&self.named).contains(&mark) {
-            self.count(ledger, event, subject, None);
+            self.count(origin, event, subject, None);
             return Ok(());
         }
         if self.is_failing() {
             let refused = event.ending(Cause::AuditUnavailable.name());
-            self.count(ledger, refused, subject, None);
+            self.count(origin, refused, subject, None);
             return Err(Unwritten);
         }
-        self.permit(&ledger.line(event, subject), Durability::System)?;
+        self.permit(&origin.line(event, subject), Durability::System)?;
         let mut named = lock(&self.named);
         if named.len() >= MAX_NAMED {
             named.clear();
@@ -189,18 +202,23 @@ impl Audit {
     /// Adds an event to the sums that the next flush writes.
     pub(crate) fn count(
         &self,
-        ledger: &Arc<Ledger>,
+        origin: Origin<'_>,
         event: Event,
         subject: Subject<'_>,
         refusal: Option<&Refusal>,
     ) {
+        let Origin { ledger, request_id } = origin;
         let enlist = || lock(&self.unflushed).push(Arc::clone(ledger));
-        if let Some(lines) = ledger.add(event, subject, refusal, enlist) {
+        if let Some(lines) = ledger.add(event, subject, refusal, request_id, enlist) {
             self.write(&lines, Durability::System).ok();
         }
     }
 
     fn write(&self, lines: &str, durability: Durability) -> Result<(), Unwritten> {
+        off_the_runtime(|| self.write_now(lines, durability))
+    }
+
+    fn write_now(&self, lines: &str, durability: Durability) -> Result<(), Unwritten> {
         let mut sink = lock(&self.sink);
         if !self.queue(&mut sink, lines) || self.is_failing() {
             return self.fail();
@@ -252,5 +270,13 @@ impl Audit {
                 self.lost.load(Relaxed) as f64,
             ),
         ]
+    }
+}
+
+/// A call that waits for its line must hold up no other, so its thread's other tasks move away.
+fn off_the_runtime<T>(write: impl FnOnce() -> T) -> T {
+    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+        Ok(RuntimeFlavor::MultiThread) => block_in_place(write),
+        _ => write(),
     }
 }

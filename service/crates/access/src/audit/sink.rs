@@ -10,16 +10,12 @@ use std::{
     },
     path::{Path, PathBuf},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Instant,
 };
 
-use rustix::event::{PollFd, PollFlags, poll};
+use super::pipe::{self, PIPE_WAIT, PipeWriter};
 
 const MAX_WAITING_BYTES: usize = 16 << 20;
-/// The limit on one wait for a pipe's reader, after which the log counts as failing.
-const PIPE_WAIT: Duration = Duration::from_secs(2);
-/// What a pipe that has room takes whole and without blocking: Linux's `PIPE_BUF`.
-const PIPE_BYTES: usize = 4096;
 
 /// An open log.
 pub(super) struct Output {
@@ -59,21 +55,13 @@ impl Output {
         fchown(&self.file, Some(user), Some(group))
     }
 
-    /// Writes some of the bytes. A pipe gets whole lines, so that no other writer's come between.
-    fn write(&self, mut bytes: &[u8], until: Instant) -> io::Result<usize> {
-        if !self.is_regular {
-            let left = until.saturating_duration_since(Instant::now());
-            let left = left.try_into().map_err(io::Error::other)?;
-            if poll(&mut [PollFd::new(&self.file, PollFlags::OUT)], Some(&left))? == 0 {
-                let problem = format!("its reader is over {PIPE_WAIT:?} behind");
-                return Err(io::Error::new(ErrorKind::TimedOut, problem));
-            }
-            bytes = &bytes[..bytes.len().min(PIPE_BYTES)];
-            if let Some(last) = bytes.iter().rposition(|&byte| byte == b'\n') {
-                bytes = &bytes[..=last];
-            }
-        }
-        (&self.file).write(bytes)
+    /// Fails if a pipe's reader takes nothing for [`PIPE_WAIT`].
+    pub(super) fn wait_for_room(&self) -> io::Result<()> {
+        pipe::wait_for_room(&self.file, Instant::now() + PIPE_WAIT)
+    }
+
+    fn pipe_writer(&self) -> io::Result<Option<PipeWriter>> {
+        ((!self.is_regular).then(|| PipeWriter::start(&self.file))).transpose()
     }
 }
 
@@ -81,6 +69,8 @@ pub(super) struct Sink {
     /// `None` means standard error.
     path: Option<PathBuf>,
     output: Arc<Output>,
+    /// For an output that is not a regular file.
+    pipe: Option<PipeWriter>,
     waiting: Vec<u8>,
     rotated: bool,
 }
@@ -99,10 +89,15 @@ impl Sink {
         let is_torn = output.is_regular && path.and_then(last_byte).is_some_and(|it| it != b'\n');
         Ok(Self {
             path: path.map(PathBuf::from),
+            pipe: output.pipe_writer()?,
             output,
             waiting: Vec::from_iter(is_torn.then_some(b'\n')),
             rotated: false,
         })
+    }
+
+    pub(super) fn output(&self) -> Arc<Output> {
+        Arc::clone(&self.output)
     }
 
     /// Adds lines to those that wait. False if too many do.
@@ -116,7 +111,8 @@ impl Sink {
 
     /// Replaces the end of the last line, if none of that end has been written.
     pub(super) fn amend(&mut self, old: &str, new: &str) -> bool {
-        let is_waiting = self.waiting.ends_with(old.as_bytes());
+        let is_being_written = self.pipe.as_ref().is_some_and(|pipe| pipe.is_busy);
+        let is_waiting = !is_being_written && self.waiting.ends_with(old.as_bytes());
         if is_waiting {
             self.waiting.truncate(self.waiting.len() - old.len());
             self.waiting.extend_from_slice(new.as_bytes());
@@ -136,7 +132,8 @@ impl Sink {
         if let Some(path) = &self.path
             && !fs::metadata(path).is_ok_and(|file| (file.dev(), file.ino()) == self.output.place)
         {
-            self.output = Output::append_to(path)?;
+            let output = Output::append_to(path)?;
+            (self.pipe, self.output) = (output.pipe_writer()?, output);
             self.rotated = true;
         }
         let (mut written, until) = (0, Instant::now() + PIPE_WAIT);
@@ -144,7 +141,12 @@ impl Sink {
             if written == self.waiting.len() {
                 break Ok(Arc::clone(&self.output));
             }
-            match self.output.write(&self.waiting[written..], until) {
+            let (mut file, bytes) = (&self.output.file, &self.waiting[written..]);
+            let outcome = match &mut self.pipe {
+                Some(pipe) => pipe.write(file, bytes, until),
+                None => file.write(bytes),
+            };
+            match outcome {
                 Ok(0) => break Err(ErrorKind::WriteZero.into()),
                 Ok(count) => written += count,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}

@@ -78,7 +78,6 @@ async fn a_stream_that_is_not_being_read_may_fill_its_window_with_short_operatio
     let announced = next(&mut socket, SETTINGS).await;
     let setting = announced.chunks(6).find(|it| it[1] == INITIAL_WINDOW_SIZE);
     let window = u32::from_be_bytes(setting.unwrap()[2..].try_into().unwrap()) as usize;
-    next(&mut socket, WINDOW_UPDATE).await;
 
     let stalled = Request::Keygen(keygen(v1::Placement::Hardware));
     let by_name = Request::Encapsulate(v1::EncapsulateRequest {
@@ -87,9 +86,14 @@ async fn a_stream_that_is_not_being_read_may_fill_its_window_with_short_operatio
     });
     let [first, short] = [stalled, by_name].map(|request| message(&operation(1, request)));
     let headers = header_block("/kempool.v1.KemService/Stream");
-    let frames = [
+    let opening = [
         frame(SETTINGS, ACK, 0, &[]),
         frame(HEADERS, END_HEADERS, 1, &headers),
+    ];
+    socket.write_all(&opening.concat()).await.unwrap();
+    // The connection's window grows for the call.
+    next(&mut socket, WINDOW_UPDATE).await;
+    let frames = [
         frame(DATA, 0, 1, &first),
         frame(DATA, 0, 1, &short).repeat((window - first.len()) / short.len()),
         // Frames are handled in order, so its answer shows that all were accepted.

@@ -64,10 +64,10 @@ async fn start_stalled(variables: &[(&str, &str)]) -> (Server, Client, Scratch) 
 }
 
 /// A folder that is removed on drop.
-struct Scratch(PathBuf);
+pub(crate) struct Scratch(pub(crate) PathBuf);
 
 impl Scratch {
-    fn new() -> Self {
+    pub(crate) fn new() -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let path = env::temp_dir().join(format!(
             "kempool-{}-{}",

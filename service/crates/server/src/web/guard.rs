@@ -8,8 +8,8 @@ use hyper::{
 };
 use kempool_access::{LOOPBACK, Principal};
 
-use super::WebError;
-use crate::{rights, visitor::Trust};
+use super::error::WebError;
+use crate::{peer::Trust, rights};
 
 pub(super) fn admit(head: &Parts, principal: &Principal, trust: &Trust) -> Result<(), WebError> {
     let path = head.uri.path();

@@ -1,109 +1,63 @@
-//! The HTTP ports. Connections, TLS, identities and limits end here; each request is then handed,
-//! whole and with its caller, to the application, which is Python's.
+//! The HTTP ports. They have a thread of their own, so that the probes answer however busy the
+//! threads for calls are.
 
-mod caller;
+mod body;
+mod connection;
+mod error;
 mod guard;
+mod lobby;
+mod pages;
+mod rest;
+mod routes;
+mod wiping;
 
-use std::{
-    convert::Infallible,
-    io,
-    pin::pin,
-    sync::{Arc, Mutex, PoisonError, mpsc},
-    time::Duration,
-};
+use std::{io, sync::Arc};
 
-pub use caller::{WebCaller, WebError};
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use hyper::{
-    Request, Response,
-    body::{Body, Bytes, Incoming},
-    header::{self, HeaderName, HeaderValue},
-    http::request::Parts,
-    server::conn::http1,
-    service::service_fn,
-};
-use hyper_util::rt::{TokioIo, TokioTimer};
-use kempool_access::Right;
+pub use error::{WebError, WebResponse};
 use kempool_settings::{Address, Settings};
 use kempool_tls::Protocol;
+use lobby::Lobby;
+use pages::Pages;
+pub use pages::{Exchange, PageCaller};
+pub(crate) use rest::Rest;
+use routes::HttpPort;
 use tokio::{
-    runtime::Handle,
-    sync::{Semaphore, oneshot, watch},
+    runtime::{Builder, Handle, Runtime},
+    sync::watch,
     time::timeout,
 };
 
 use crate::{
-    connection::{self, Port},
-    listener::{Listener, Socket},
-    rights::HEARING_BYTES,
-    router::Router,
+    listener::Listener,
+    peer::{Authenticator, Trust},
     security::Security,
-    visitor::{Reception, Trust, Visit, Visitor},
 };
 
-/// On each port, so that a crowd at one leaves the other's probes alone.
-const MAX_CONNECTIONS: usize = 512;
-const MAX_HEAD_BYTES: usize = 32 << 10;
-/// One request's body, and all of them together.
-const MAX_BODY_BYTES: usize = 4 << 20;
-const MAX_HELD_BYTES: usize = 64 << 20;
-/// For a request's head, which is also how long an idle connection is kept, and for its body.
-const HEAD_TIME: Duration = Duration::from_secs(20);
-const BODY_TIME: Duration = Duration::from_secs(60);
-/// How long a last reply gets to leave.
-const PARTING: Duration = Duration::from_secs(2);
-
-/// Unless the application has set them itself.
-const HEADERS: [(HeaderName, &str); 3] = [
-    (header::CACHE_CONTROL, "no-store"),
-    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    (
-        header::CONTENT_SECURITY_POLICY,
-        "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
-    ),
-];
-
-/// An answer to an HTTP request.
-pub type Reply = Response<Bytes>;
-
-/// A request that waits for the application.
-pub struct Exchange {
-    /// Its method, target and headers.
-    pub head: Parts,
-    /// Empty if it is large and the caller has no grant at all.
-    pub body: Bytes,
-    /// Who sent it.
-    pub caller: WebCaller,
-    /// Takes the answer. Dropping it answers with status 500.
-    pub reply: oneshot::Sender<Reply>,
-}
-
-struct Desk {
-    router: Arc<Router>,
-    /// `None` says that no more will come.
-    exchanges: mpsc::SyncSender<Option<Exchange>>,
-    room: Semaphore,
-    public_status: bool,
-    /// The gRPC side's; the ports stay open for probes while it drains.
-    stopping: watch::Sender<bool>,
-    runtime: Handle,
-}
-
-/// The running HTTP ports.
+/// The HTTP ports.
 pub struct Web {
     addresses: Vec<Address>,
-    desk: Arc<Desk>,
-    exchanges: Mutex<mpsc::Receiver<Option<Exchange>>>,
+    /// The ports that are bound and not yet served.
+    listeners: Vec<(Listener, Trust)>,
+    pages: Arc<Pages>,
     closing: watch::Sender<bool>,
+    thread: Handle,
+    /// `None` only while it is being dropped.
+    runtime: Option<Runtime>,
 }
 
 impl Web {
     /// Binds `http`, and then `https` if there is one.
-    pub(crate) async fn bind(
-        settings: &Settings,
-        security: &Security,
-    ) -> io::Result<Vec<(Listener, Trust)>> {
-        let mut listeners = Vec::new();
+    pub(crate) async fn bind(settings: &Settings, security: &Security) -> io::Result<Self> {
+        let mut runtime = Builder::new_multi_thread();
+        let runtime = (runtime.worker_threads(1).thread_name("http").enable_all()).build()?;
+        let mut web = Self {
+            addresses: Vec::new(),
+            listeners: Vec::new(),
+            pages: Arc::new(Pages::new(settings.public_status)),
+            closing: watch::Sender::new(false),
+            thread: runtime.handle().clone(),
+            runtime: Some(runtime),
+        };
         let plain = match settings.http.is_local() {
             true => ("http", &settings.http, Trust::Local),
             false => ("http", &settings.http, Trust::Public),
@@ -111,57 +65,39 @@ impl Web {
         let secure = (settings.https.as_ref().zip(security.acceptor.clone()))
             .map(|(address, acceptor)| ("https", address, Trust::Tls(acceptor)));
         for (flag, address, trust) in [plain].into_iter().chain(secure) {
-            let listener = Listener::bind(address, settings.socket_mode).await;
-            let listener = listener.map_err(|error| {
+            // A socket is watched by the runtime on which it was made.
+            let (wanted, mode) = (address.clone(), settings.socket_mode);
+            let bound = (web.thread).spawn(async move { Listener::bind(&wanted, mode).await });
+            let listener = bound.await?.map_err(|error| {
                 let problem = format!("cannot listen on {address}: {error}");
                 io::Error::new(
                     error.kind(),
                     format!("{problem}; choose another with --{flag}"),
                 )
             })?;
-            listeners.push((listener, trust));
+            web.addresses.push(listener.address()?);
+            web.listeners.push((listener, trust));
         }
-        Ok(listeners)
+        Ok(web)
     }
 
     pub(crate) fn start(
-        settings: &Settings,
-        listeners: Vec<(Listener, Trust)>,
-        reception: &Arc<Reception>,
-        router: &Arc<Router>,
-        stopping: &watch::Sender<bool>,
-    ) -> io::Result<Self> {
-        let (sender, receiver) = mpsc::sync_channel(2 * MAX_CONNECTIONS);
-        let mut web = Self {
-            addresses: Vec::new(),
-            desk: Arc::new(Desk {
-                router: Arc::clone(router),
-                exchanges: sender,
-                room: Semaphore::new(MAX_HELD_BYTES),
-                public_status: settings.public_status,
-                stopping: stopping.clone(),
-                runtime: Handle::current(),
-            }),
-            exchanges: receiver.into(),
-            closing: watch::Sender::new(false),
-        };
-        for (listener, trust) in listeners {
-            web.addresses.push(listener.address()?);
-            let port = Port {
-                listener,
-                trust: trust.clone(),
-                protocol: Protocol::Http,
-                reception: Arc::clone(reception),
-                places: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
-            };
-            let desk = Arc::clone(&web.desk);
-            tokio::spawn(connection::accept(
-                port,
-                web.closing.subscribe(),
-                move |socket, visit, closing| desk.serve(socket, visit, trust, closing),
-            ));
+        &mut self,
+        authenticator: &Arc<Authenticator>,
+        rest: Rest,
+        is_ready: Arc<dyn Fn() -> bool + Send + Sync>,
+    ) {
+        let rest = Arc::new(rest);
+        for (listener, trust) in self.listeners.drain(..) {
+            let port = Arc::new(HttpPort {
+                trust,
+                rest: Arc::clone(&rest),
+                pages: Arc::clone(&self.pages),
+                is_ready: Arc::clone(&is_ready),
+            });
+            let (authenticator, closing) = (Arc::clone(authenticator), self.closing.subscribe());
+            (self.thread).spawn(serve(listener, port, authenticator, closing));
         }
-        Ok(web)
     }
 
     /// The bound address of `http`, and then of `https` if there is one.
@@ -169,114 +105,55 @@ impl Web {
         &self.addresses
     }
 
-    /// Blocks until the next request. Gives `None` once, when the server has stopped.
+    /// Blocks until the next request for a page. Gives `None` once, when the server has stopped.
     pub fn next(&self) -> Option<Exchange> {
-        let exchanges = self.exchanges.lock();
-        exchanges
-            .unwrap_or_else(PoisonError::into_inner)
-            .recv()
-            .ok()?
+        self.pages.next()
     }
 
     pub(crate) async fn close(&self) {
         self.closing.send_replace(true);
-        timeout(PARTING, self.closing.closed()).await.ok();
-        self.desk.exchanges.try_send(None).ok();
+        (timeout(connection::PARTING, self.closing.closed()).await).ok();
+        self.pages.close();
     }
 }
 
-impl Desk {
-    async fn serve(
-        self: Arc<Self>,
-        socket: Box<dyn Socket>,
-        mut visit: Visit,
-        trust: Trust,
-        mut closing: watch::Receiver<bool>,
-    ) {
-        let visitor = visit.visitor.clone();
-        let service = service_fn(|request| async {
-            let answer = self.answer(request, &visitor, &trust).await;
-            let mut reply = answer.unwrap_or_else(WebError::into_reply);
-            for (name, value) in HEADERS {
-                (reply.headers_mut().entry(name)).or_insert(HeaderValue::from_static(value));
-            }
-            Ok::<_, Infallible>(reply.map(Full::new))
-        });
-        let mut connection = pin!(
-            http1::Builder::new()
-                .timer(TokioTimer::new())
-                .header_read_timeout(HEAD_TIME)
-                .max_buf_size(MAX_HEAD_BYTES)
-                .serve_connection(TokioIo::new(socket), service)
-        );
-        tokio::select! {
-            _ = &mut connection => return,
-            _ = closing.wait_for(|closing| *closing) => {}
-            () = visit.lapse() => {}
+impl Drop for Web {
+    fn drop(&mut self) {
+        // A plain drop would wait for the thread, which an async caller must not do.
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
         }
-        connection.as_mut().graceful_shutdown();
-        timeout(PARTING, connection).await.ok();
-    }
-
-    async fn answer(
-        self: &Arc<Self>,
-        request: Request<Incoming>,
-        visitor: &Visitor,
-        trust: &Trust,
-    ) -> Result<Reply, WebError> {
-        let (head, body) = request.into_parts();
-        let principal = &visitor.principal;
-        let admitted = guard::admit(&head, principal, trust);
-        let wanted = admitted.is_ok() && principal.may(Right::Describe);
-        let most = body.size_hint().upper().unwrap_or(u64::MAX);
-        let most = most.min(MAX_BODY_BYTES as u64) as u32;
-        let room = self.room.try_acquire_many(if wanted { most } else { 0 });
-        let keep = match wanted && room.is_ok() {
-            true => MAX_BODY_BYTES,
-            false => HEARING_BYTES,
-        };
-        let body = timeout(BODY_TIME, read(body, keep)).await;
-        admitted?;
-        let _room = room.map_err(|_| WebError::busy())?;
-        let body = body.map_err(|_| WebError::plain(408, "the body came too slowly"))??;
-
-        // Dropped if the client hangs up, which cancels its call.
-        let (_waiting, abandoned) = watch::channel(());
-        let (reply, replied) = oneshot::channel();
-        let exchange = Exchange {
-            head,
-            body,
-            caller: WebCaller {
-                desk: Arc::clone(self),
-                visitor: visitor.clone(),
-                trust: trust.clone(),
-                abandoned,
-            },
-            reply,
-        };
-        (self.exchanges.try_send(Some(exchange))).map_err(|_| WebError::busy())?;
-        (replied.await).map_err(|_| WebError::plain(500, "the request was not answered"))
     }
 }
 
-/// Keeps a body of up to `keep` bytes. A longer one is read all the same, since closing on unread
-/// data can cost the client its reply.
-async fn read(body: Incoming, keep: usize) -> Result<Bytes, WebError> {
-    let (mut body, mut bytes, mut size) = (Limited::new(body, MAX_HELD_BYTES), Vec::new(), 0);
-    while let Some(frame) = body.frame().await {
-        match frame.map(|frame| frame.into_data().unwrap_or_default()) {
-            Ok(data) => {
-                size += data.len();
-                match size <= keep {
-                    true => bytes.extend_from_slice(&data),
-                    false => bytes.clear(),
+async fn serve(
+    listener: Listener,
+    port: Arc<HttpPort>,
+    authenticator: Arc<Authenticator>,
+    closing: watch::Receiver<bool>,
+) {
+    // One for each port, so that a crowd at one leaves the other alone.
+    let lobby = Arc::new(Lobby::default());
+    let serve_one = |accepted, mut closing: watch::Receiver<bool>| {
+        let (place, port, authenticator) = (lobby.enter(), port.clone(), authenticator.clone());
+        Ok(async move {
+            let served = async {
+                let protocol = Protocol::Http;
+                let known =
+                    authenticator.authenticate(accepted, &port.trust, protocol, wiping::wiping);
+                let known = tokio::select! {
+                    known = Box::pin(known) => known,
+                    _ = closing.wait_for(|closing| *closing) => None,
+                };
+                if let Some((socket, session)) = known {
+                    connection::serve(&port, socket, session, &place, closing).await;
                 }
+            };
+            tokio::select! {
+                () = served => {}
+                () = place.pushed_out() => {}
             }
-            Err(error) if error.is::<LengthLimitError>() => return Err(WebError::too_large()),
-            Err(_) => return Err(WebError::plain(400, "the body broke off")),
-        }
-    }
-    (size <= MAX_BODY_BYTES)
-        .then(|| bytes.into())
-        .ok_or_else(WebError::too_large)
+        })
+    };
+    listener.serve(closing, serve_one).await;
 }

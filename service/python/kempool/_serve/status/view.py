@@ -1,22 +1,9 @@
 """Gathers what the page shows, and keeps the history for its plots."""
 
-import contextlib
-
 from kempool import _native
 from kempool._serve.status import page
 from kempool._serve.status.history import History, Reading
 from kempool.v1 import pool_pb2
-
-_LIST_SECONDS = 2
-
-
-def _boards(exchange: _native.Exchange, reading: Reading) -> list[pool_pb2.Board]:
-    """A public port may not list boards, nor may a stopping server: those show what metrics do."""
-    if exchange.identity != "anonymous":
-        with contextlib.suppress(_native.HttpError):
-            reply = exchange.call("/kempool.v1.PoolService/ListBoards", b"", _LIST_SECONDS)
-            return list(pool_pb2.ListBoardsResponse.FromString(reply).boards)
-    return reading.boards()
 
 
 class View:
@@ -25,5 +12,9 @@ class View:
 
     def render(self, exchange: _native.Exchange) -> str:
         reading = Reading(self._server.metrics())
-        boards = _boards(exchange, reading)
+        # A public port may not list boards, and shows what the metrics do.
+        if exchange.identity == "anonymous":
+            boards = reading.boards()
+        else:
+            boards = list(pool_pb2.ListBoardsResponse.FromString(self._server.boards()).boards)
         return page.render(self._server.ready, boards, reading, self._history.add(reading))

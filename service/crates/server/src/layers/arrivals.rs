@@ -1,74 +1,55 @@
-//! Bounds the memory of all the messages that are arriving.
+//! Counts a call's messages against the budget while they arrive.
 
 use std::{
     mem,
     pin::Pin,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
+    sync::Arc,
     task::{Context, Poll, ready},
 };
 
 use hyper::body::{Body as HttpBody, Bytes, Frame};
 use tonic::{Status, body::Body};
 
-use crate::errors::ApiError;
+use crate::{
+    errors::ApiError,
+    memory::{Account, Claim, Use},
+};
 
 /// A flag and a length come before each gRPC message.
 const PREFIX_BYTES: usize = 5;
-/// Larger messages may fill only three quarters of the limit, so they never shut these out.
-const SMALL_BYTES: usize = 64 << 10;
 /// A message of this size fits the buffer that every call has anyway.
 const FREE_BYTES: usize = 8 << 10;
 /// The decoder makes room for a whole message as soon as it sees its length. So it sees that only
 /// once one part in this many has come, and holding memory costs a caller more than a prefix.
 const EARNEST: usize = 8;
 
-pub(crate) struct Arrivals {
-    limit: usize,
-    /// The decoder refuses a longer message by its prefix.
-    longest: usize,
-    held: AtomicUsize,
-}
-
-impl Arrivals {
-    pub(crate) fn new(limit: usize, longest: usize) -> Arc<Self> {
-        Arc::new(Self {
-            limit,
-            longest,
-            held: AtomicUsize::new(0),
-        })
-    }
-
-    /// The same body, which fails if a message of it does not fit.
-    pub(crate) fn meter(self: &Arc<Self>, body: Body) -> Body {
-        let meter = Meter::new(Arc::clone(self));
-        Body::new(Metered { body, meter })
-    }
+/// The same body, which fails if a message of it does not fit. The decoder refuses a message that
+/// is longer than `longest` by its prefix.
+pub(crate) fn meter(body: Body, account: &Arc<Account>, longest: usize) -> Body {
+    let meter = Meter::new(account, longest);
+    Body::new(Metered { body, meter })
 }
 
 /// Follows one call's messages. The decoder's buffer never shrinks, so a stream holds as much as
 /// its longest message took.
 struct Meter {
-    arrivals: Arc<Arrivals>,
+    longest: usize,
     prefix: [u8; PREFIX_BYTES],
     /// Of the present message, its prefix included.
     received: usize,
     /// The start of that message, if the decoder may not see it yet.
     withheld: Vec<u8>,
-    /// This call's part of [`Arrivals::held`].
-    held: usize,
+    claim: Claim,
 }
 
 impl Meter {
-    fn new(arrivals: Arc<Arrivals>) -> Self {
+    fn new(account: &Arc<Account>, longest: usize) -> Self {
         Self {
-            arrivals,
+            longest,
             prefix: [0; PREFIX_BYTES],
             received: 0,
             withheld: Vec::new(),
-            held: 0,
+            claim: account.claim_for(Use::Arriving),
         }
     }
 
@@ -93,43 +74,31 @@ impl Meter {
         }
     }
 
-    /// What the decoder may have now, or `None` if there is no room for the unfinished message.
-    fn take(&mut self, data: Bytes) -> Option<Bytes> {
+    /// What the decoder may have now. It fails if there is no room for the unfinished message.
+    fn take(&mut self, data: Bytes) -> Result<Bytes, ApiError> {
         self.advance(&data);
-        let counts = (FREE_BYTES..=self.arrivals.longest).contains(&self.length());
+        let counts = (FREE_BYTES..=self.longest).contains(&self.length());
         let (withhold, need) = match self.received {
             bytes @ ..PREFIX_BYTES => (bytes, 0),
             _ if !counts => (0, 0),
             bytes if bytes < self.length() / EARNEST => (bytes, bytes),
             _ => (0, self.length()),
         };
-        if need > self.held {
-            let (arrivals, more) = (&self.arrivals, need - self.held);
-            let reserved = usize::from(self.length() > SMALL_BYTES) * (arrivals.limit / 4);
-            let add = |held| Some(held + more).filter(|sum| *sum <= arrivals.limit - reserved);
-            arrivals.held.fetch_update(Relaxed, Relaxed, add).ok()?;
-            self.held = need;
+        if need > self.claim.bytes() {
+            self.claim.resize_for_message(need, self.length())?;
         }
 
         if withhold == 0 && self.withheld.is_empty() {
-            return Some(data);
+            return Ok(data);
         }
         self.withheld.extend_from_slice(&data);
-        Some(match self.withheld.len() - withhold {
+        Ok(match self.withheld.len() - withhold {
             0 => Bytes::new(),
             ready => {
                 let rest = self.withheld.split_off(ready);
                 mem::replace(&mut self.withheld, rest).into()
             }
         })
-    }
-}
-
-impl Drop for Meter {
-    fn drop(&mut self) {
-        if self.held > 0 {
-            self.arrivals.held.fetch_sub(self.held, Relaxed);
-        }
     }
 }
 
@@ -150,10 +119,7 @@ impl HttpBody for Metered {
         let meter = &mut self.meter;
         Poll::Ready(match next.map(|frame| frame.map(Frame::into_data)) {
             Some(Err(status)) => Some(Err(status)),
-            Some(Ok(Ok(data))) => Some(match meter.take(data) {
-                Some(data) => Ok(Frame::data(data)),
-                None => Err(ApiError::too_much_arriving(meter.arrivals.limit).into()),
-            }),
+            Some(Ok(Ok(data))) => Some(meter.take(data).map(Frame::data).map_err(Status::from)),
             _ if !meter.withheld.is_empty() => {
                 Some(Err(Status::internal("the request ends within a message")))
             }
@@ -169,7 +135,17 @@ impl HttpBody for Metered {
 
 #[cfg(test)]
 mod tests {
+    use kempool_settings::Limits;
+
     use super::*;
+    use crate::memory::Budget;
+
+    fn budget(arriving_bytes: usize) -> Arc<Budget> {
+        Budget::new(&Limits {
+            arriving_bytes,
+            ..Limits::default()
+        })
+    }
 
     fn message(length: usize) -> Bytes {
         let prefix = [&[0][..], &(length as u32).to_be_bytes()].concat();
@@ -179,23 +155,28 @@ mod tests {
     #[test]
     fn every_byte_is_passed_on_wherever_frames_are_cut() {
         let bytes = [300, 0, 1, 80_000, 0, 9000, 20].map(message).concat();
-        let arrivals = Arrivals::new(1 << 20, 1 << 20);
+        let arrivals = budget(1 << 20);
         for size in [1, 2, 3, 4, 5, 7, 304, 306, 318, 9999, 16_384, bytes.len()] {
-            let (mut meter, mut passed) = (Meter::new(Arc::clone(&arrivals)), Vec::new());
+            let (mut meter, mut passed) = (Meter::new(&arrivals.account(), 1 << 20), Vec::new());
             for frame in bytes.chunks(size) {
                 passed.extend(meter.take(Bytes::copy_from_slice(frame)).unwrap());
             }
             assert!(passed == bytes, "frames of {size}");
             let longest = if size < bytes.len() { 80_000 } else { 0 };
-            assert_eq!(arrivals.held.load(Relaxed), longest);
+            assert_eq!(arrivals.used(Use::Arriving), longest);
         }
     }
 
     #[test]
     fn a_length_is_kept_from_the_decoder_until_it_is_backed_by_bytes_or_is_too_long() {
-        let (large, arrivals) = (message(80_000), Arrivals::new(1 << 20, 80_000));
-        let mut meter = Meter::new(Arc::clone(&arrivals));
-        let mut take = |data| (meter.take(data).unwrap().len(), arrivals.held.load(Relaxed));
+        let (large, arrivals) = (message(80_000), budget(1 << 20));
+        let mut meter = Meter::new(&arrivals.account(), 80_000);
+        let mut take = |data| {
+            (
+                meter.take(data).unwrap().len(),
+                arrivals.used(Use::Arriving),
+            )
+        };
         assert_eq!(take(large.slice(..9_999)), (0, 9_999));
         assert_eq!(take(large.slice(9_999..10_000)), (10_000, 80_000));
         assert_eq!(take(large.slice(10_000..)), (70_005, 80_000));
@@ -205,12 +186,13 @@ mod tests {
     #[test]
     fn large_messages_leave_room_for_small_ones_and_a_call_that_ends_frees_its_own() {
         let (large, small) = (message(300_000), message(10_000));
-        let arrivals = Arrivals::new(400_000, 1 << 20);
-        let [mut first, mut second, mut third] = [(); 3].map(|()| Meter::new(arrivals.clone()));
-        assert!(first.take(large.slice(..200_000)).is_some());
-        assert!(second.take(large.slice(..10)).is_none());
-        assert!(third.take(small.slice(..9000)).is_some());
+        let arrivals = budget(400_000);
+        let [mut first, mut second, mut third] =
+            [(); 3].map(|()| Meter::new(&arrivals.account(), 1 << 20));
+        assert!(first.take(large.slice(..200_000)).is_ok());
+        assert!(second.take(large.slice(..10)).is_err());
+        assert!(third.take(small.slice(..9000)).is_ok());
         drop((first, second));
-        assert_eq!(arrivals.held.load(Relaxed), 10_000);
+        assert_eq!(arrivals.used(Use::Arriving), 10_000);
     }
 }

@@ -4,28 +4,28 @@ use kempool_access::Right;
 use kempool_pool::Failure;
 use tokio::{task::spawn_blocking, time::Instant};
 
-use crate::{errors::ApiError, router::Terms};
+use crate::{context::CallContext, errors::ApiError};
 
 /// What a call does to which key, in the audit log's words. Version zero is none in particular.
-pub(crate) struct Deed {
-    pub(crate) terms: Terms,
+pub(crate) struct AuditedAction {
+    pub(crate) context: CallContext,
     pub(crate) right: Right,
     pub(crate) action: &'static str,
     pub(crate) name: String,
     pub(crate) version: u32,
 }
 
-impl Deed {
+impl AuditedAction {
     pub(crate) fn authorised(
-        terms: Terms,
+        context: CallContext,
         right: Right,
         action: &'static str,
         name: &str,
         version: u32,
     ) -> Result<Self, ApiError> {
-        terms.principal.check_key(right, name)?;
+        context.principal.check_key(right, name)?;
         Ok(Self {
-            terms,
+            context,
             right,
             action,
             name: name.into(),
@@ -34,7 +34,7 @@ impl Deed {
     }
 
     pub(crate) fn record_failure(&self, error: &ApiError) {
-        (self.terms.principal).note(self.action, &self.name, self.version, error.reason());
+        (self.context.principal).note(self.action, &self.name, self.version, error.reason());
     }
 
     /// Records how the work ended, and gives its response only if that may now be sent. `outcome`
@@ -47,18 +47,18 @@ impl Deed {
         // A change stands even if it is late, but a late answer is never given.
         let is_only_an_answer = only_reads || self.right == Right::KeyExport;
         let outcome = match outcome {
-            Ok(_) if is_only_an_answer && Instant::now() >= self.terms.deadline => {
+            Ok(_) if is_only_an_answer && Instant::now() >= self.context.deadline => {
                 Err(Failure::Deadline.into())
             }
             outcome => outcome,
         };
         let (response, version) = outcome.inspect_err(|error| self.record_failure(error))?;
         if only_reads {
-            (self.terms.principal).note(self.action, &self.name, version, "ok");
+            (self.context.principal).note(self.action, &self.name, version, "ok");
             return Ok(response);
         }
         let synced = spawn_blocking(move || {
-            let principal = &self.terms.principal;
+            let principal = &self.context.principal;
             match self.right {
                 Right::KeyExport => principal.record_export(&self.name, version),
                 // This is what one does in an emergency, so a failing log does not fail it.

@@ -1,0 +1,122 @@
+//! Reads one connection's frames, and starts a task for each call that is admitted.
+
+use std::{
+    pin::{Pin, pin},
+    sync::{Arc, Mutex},
+    task::{Context, Poll},
+};
+
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use h2::{
+    RecvStream,
+    server::{Builder, Connection, SendResponse},
+};
+use hyper::{Request, body::Bytes};
+use tonic::body::Body;
+
+use super::{
+    inbox::{self, Filler, lock},
+    paced::{PacedSocket, Turn},
+    respond::respond,
+    window::{CALL_WINDOW, Window},
+};
+use crate::{
+    layers::request_id,
+    listener::Socket,
+    memory::{Claim, Use},
+    peer::Peer,
+    router::Router,
+};
+
+const MAX_HEADER_BYTES: u32 = 16 << 10;
+/// How much of one call's reply may wait for the socket, beside its latest frame.
+const SEND_BUFFER_BYTES: usize = 128 << 10;
+/// What `h2`'s tables keep for each of the most calls that were ever open at once.
+const TABLE_BYTES_PER_CALL: usize = 1 << 10;
+
+pub(super) struct Traffic {
+    pub(super) connection: Connection<PacedSocket, Bytes>,
+    turn: Turn,
+    router: Arc<Router>,
+    /// Each open call's task holds a copy, so this counts them.
+    open_calls: Arc<()>,
+    peer: Peer,
+    window: Arc<Mutex<Window>>,
+    /// One for each call whose request has not ended.
+    fillers: FuturesUnordered<Filler>,
+    tables: Claim,
+    pub(super) calls_begun: u64,
+}
+
+impl Traffic {
+    pub(super) async fn handshake(
+        socket: Box<dyn Socket>,
+        router: Arc<Router>,
+        peer: Peer,
+    ) -> Result<Self, h2::Error> {
+        let (calls, turn) = (router.limits.connection_calls, Turn::default());
+        let connection = Builder::new()
+            .max_concurrent_streams(calls as u32)
+            .max_pending_accept_reset_streams(calls)
+            .max_header_list_size(MAX_HEADER_BYTES)
+            .max_send_buffer_size(SEND_BUFFER_BYTES)
+            .initial_window_size(CALL_WINDOW as u32)
+            // Frames never pile up in `h2`, so it need not end a connection for having too many.
+            .data_frame_budget(usize::MAX)
+            .handshake(PacedSocket::new(socket, turn.clone()));
+        Ok(Self {
+            connection: connection.await?,
+            turn,
+            router,
+            open_calls: Arc::default(),
+            window: Arc::new(Mutex::new(Window::new(&peer.account))),
+            fillers: FuturesUnordered::new(),
+            tables: peer.account.claim_for(Use::Connections),
+            peer,
+            calls_begun: 0,
+        })
+    }
+
+    /// Takes one turn. It is ready when the connection has ended.
+    pub(super) fn poll(&mut self, context: &mut Context<'_>) -> Poll<Result<(), h2::Error>> {
+        self.turn.begin();
+        while let Poll::Ready(accepted) = self.connection.poll_accept(context) {
+            match accepted.transpose()? {
+                Some((request, sender)) => self.begin_call(request, sender, context),
+                None => return Poll::Ready(Ok(())),
+            }
+        }
+        while let Poll::Ready(Some(())) = self.fillers.poll_next_unpin(context) {}
+        let resized = lock(&self.window).fit(self.fillers.len());
+        if let Some(size) = resized {
+            self.connection.set_target_window_size(size);
+        }
+        Poll::Pending
+    }
+
+    fn begin_call(
+        &mut self,
+        request: Request<RecvStream>,
+        mut sender: SendResponse<Bytes>,
+        context: &mut Context<'_>,
+    ) {
+        self.calls_begun += 1;
+        let (head, stream) = request.into_parts();
+        let peer = request_id::identify(&self.peer, &head.headers);
+        let call = match self.router.admit(head, peer) {
+            Ok(call) => call,
+            Err(refusal) => return drop(sender.send_response(refusal.map(drop), true)),
+        };
+        let (mut filler, reader) = inbox::open(stream, &self.window);
+        if Pin::new(&mut filler).poll(context).is_pending() {
+            self.fillers.push(filler);
+        }
+        let tables = Arc::strong_count(&self.open_calls) * TABLE_BYTES_PER_CALL;
+        self.tables.force(tables.max(self.tables.bytes()));
+        let (router, open) = (Arc::clone(&self.router), Arc::clone(&self.open_calls));
+        tokio::spawn(async move {
+            respond(sender, pin!(router.run(call, Body::new(reader)))).await;
+            drop(open);
+        });
+    }
+}

@@ -1,0 +1,265 @@
+//! Counts all the memory that callers make the server hold, and refuses what does not fit.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use kempool_metrics::{Kind, Metric, Sample};
+use kempool_settings::Limits;
+
+use crate::errors::ApiError;
+
+/// About what an open call takes in buffers and state, with a small request and its answer.
+pub(crate) const CALL_BYTES: usize = 16 << 10;
+/// About what an item of a batch or stream takes beside its keys and answers.
+pub(crate) const ITEM_BYTES: usize = 512;
+/// A caller may always hold this much, so that however many others are greedy, it is not shut out.
+const ALLOWANCE: usize = 4 * CALL_BYTES;
+/// Longer messages may fill only three quarters of `limits.arriving_bytes`, so they never shut
+/// shorter ones out.
+const SHORT_MESSAGE_BYTES: usize = 64 << 10;
+
+/// What memory is used for. Each use has a limit of its own, within the budget's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Use {
+    /// Messages and REST bodies that have begun to arrive.
+    Arriving,
+    /// Open calls, their inputs, and their answers until those are read.
+    Held,
+    /// HTTP/2's windows and tables. These only make a connection faster, so they are not counted
+    /// against its caller.
+    Connections,
+}
+
+/// What all callers hold together.
+pub(crate) struct Budget {
+    limit: AtomicUsize,
+    arriving_limit: usize,
+    held_limit: usize,
+    /// By [`Use`].
+    used: [AtomicUsize; 3],
+}
+
+impl Budget {
+    /// It has no limit of its own until [`Budget::set_limit`] gives one.
+    pub(crate) fn new(limits: &Limits) -> Arc<Self> {
+        Arc::new(Self {
+            limit: AtomicUsize::new(usize::MAX),
+            arriving_limit: limits.arriving_bytes,
+            held_limit: limits.held_bytes,
+            used: Default::default(),
+        })
+    }
+
+    pub(crate) fn set_limit(&self, bytes: usize) {
+        self.limit.store(bytes, Relaxed);
+    }
+
+    pub(crate) fn account(self: &Arc<Self>) -> Arc<Account> {
+        Arc::new(Account {
+            budget: Arc::clone(self),
+            used: Default::default(),
+        })
+    }
+
+    pub(crate) fn used(&self, purpose: Use) -> usize {
+        self.used[purpose as usize].load(Relaxed)
+    }
+
+    fn total(&self) -> usize {
+        self.used.iter().map(|used| used.load(Relaxed)).sum()
+    }
+
+    pub(crate) fn metrics(&self) -> Vec<Metric> {
+        let uses = ["arriving", "held", "connections"].iter().zip(&self.used);
+        let used = uses.map(|(name, used)| Sample::new(&[name], used.load(Relaxed) as f64));
+        vec![
+            Metric {
+                name: "kempool_memory_used_bytes",
+                help: "Memory that is counted against the budget for calls.",
+                kind: Kind::Gauge,
+                label_names: vec!["use"],
+                samples: used.collect(),
+            },
+            Metric {
+                name: "kempool_memory_budget_bytes",
+                help: "The budget for calls.",
+                kind: Kind::Gauge,
+                label_names: Vec::new(),
+                samples: vec![Sample::new(&[], self.limit.load(Relaxed) as f64)],
+            },
+        ]
+    }
+}
+
+/// What one caller holds. That may be no more than stays free, so a greedy caller gets half of a
+/// limit, two get a third each, and there is room for a modest one beside them.
+pub(crate) struct Account {
+    budget: Arc<Budget>,
+    /// By [`Use`].
+    used: [AtomicUsize; 3],
+}
+
+impl Account {
+    pub(crate) fn claim_for(self: &Arc<Self>, purpose: Use) -> Claim {
+        Claim {
+            account: Arc::clone(self),
+            purpose,
+            bytes: 0,
+        }
+    }
+
+    /// A claim for an open call's inputs and answers.
+    pub(crate) fn empty_claim(self: &Arc<Self>) -> Claim {
+        self.claim_for(Use::Held)
+    }
+
+    /// Whether it could get nothing beyond its allowance now.
+    pub(crate) fn is_short(&self) -> bool {
+        self.passes_held_limit(0) || self.passes_budget(0)
+    }
+
+    fn passes_held_limit(&self, allowance: usize) -> bool {
+        let own = self.used[Use::Held as usize].load(Relaxed);
+        own > allowance && own + self.budget.used(Use::Held) > self.budget.held_limit
+    }
+
+    fn passes_budget(&self, allowance: usize) -> bool {
+        let own = [Use::Arriving, Use::Held].map(|it| self.used[it as usize].load(Relaxed));
+        let own = own[0] + own[1];
+        own > allowance && own + self.budget.total() > self.budget.limit.load(Relaxed)
+    }
+
+    /// Checks the counts, which already include what is being asked for.
+    fn check(&self, purpose: Use, message_bytes: usize) -> Result<(), ApiError> {
+        let budget = &self.budget;
+        let limit = budget.limit.load(Relaxed);
+        let fits = match purpose {
+            Use::Arriving => {
+                let limit = budget.arriving_limit;
+                let reserved = usize::from(message_bytes > SHORT_MESSAGE_BYTES) * (limit / 4);
+                if budget.used(purpose) > limit - reserved {
+                    return Err(ApiError::too_much_arriving(limit));
+                }
+                !self.passes_budget(ALLOWANCE)
+            }
+            Use::Held if self.passes_held_limit(ALLOWANCE) => {
+                return Err(ApiError::too_much_held(budget.held_limit));
+            }
+            Use::Held => !self.passes_budget(ALLOWANCE),
+            Use::Connections => {
+                budget.used(purpose) <= limit.min(budget.held_limit) / 4 && budget.total() <= limit
+            }
+        };
+        (fits.then_some(())).ok_or_else(|| ApiError::over_memory_budget(limit))
+    }
+}
+
+/// A part of an account, until it is dropped.
+pub(crate) struct Claim {
+    account: Arc<Account>,
+    purpose: Use,
+    bytes: usize,
+}
+
+impl Claim {
+    pub(crate) fn account(&self) -> &Arc<Account> {
+        &self.account
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Grows only if there is room.
+    pub(crate) fn resize(&mut self, bytes: usize) -> Result<(), ApiError> {
+        self.resize_for_message(bytes, bytes)
+    }
+
+    /// As [`Claim::resize`], for the part that has arrived of a message of `message_bytes`.
+    pub(crate) fn resize_for_message(
+        &mut self,
+        bytes: usize,
+        message_bytes: usize,
+    ) -> Result<(), ApiError> {
+        let before = self.bytes;
+        self.force(bytes);
+        if bytes <= before {
+            return Ok(());
+        }
+        (self.account.check(self.purpose, message_bytes)).inspect_err(|_| self.force(before))
+    }
+
+    /// For memory that is in use already.
+    pub(crate) fn force(&mut self, bytes: usize) {
+        if bytes != self.bytes {
+            // Adding wraps around, and so subtracts too.
+            let (change, index) = (bytes.wrapping_sub(self.bytes), self.purpose as usize);
+            self.account.used[index].fetch_add(change, Relaxed);
+            self.account.budget.used[index].fetch_add(change, Relaxed);
+            self.bytes = bytes;
+        }
+    }
+
+    /// Keeps the claim for as long as this reply is kept.
+    pub(crate) fn attach<T>(self, message: T) -> tonic::Response<T> {
+        let mut response = tonic::Response::new(message);
+        if self.bytes > 0 {
+            response.extensions_mut().insert(Arc::new(self));
+        }
+        response
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.force(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn budget(arriving_bytes: usize, held_bytes: usize) -> Arc<Budget> {
+        Budget::new(&Limits {
+            arriving_bytes,
+            held_bytes,
+            ..Limits::default()
+        })
+    }
+
+    /// All that a new caller can get, an allowance at a time.
+    fn fill(budget: &Arc<Budget>, purpose: Use) -> Vec<Claim> {
+        let account = budget.account();
+        let next = || {
+            let mut claim = account.claim_for(purpose);
+            claim.resize(ALLOWANCE).ok().map(|()| claim)
+        };
+        std::iter::from_fn(next).collect()
+    }
+
+    #[test]
+    fn greedy_callers_leave_room_for_a_modest_one_and_free_all_that_they_held() {
+        let all = budget(0, 100 * ALLOWANCE);
+        let greedy = [(); 3].map(|()| fill(&all, Use::Held));
+        assert_eq!(greedy.each_ref().map(Vec::len), [50, 25, 12]);
+        let mut modest = all.account().empty_claim();
+        assert!(modest.resize(6 * ALLOWANCE).is_ok());
+        assert!(modest.resize(7 * ALLOWANCE).is_err());
+        modest.force(200 * ALLOWANCE);
+        assert!(modest.resize(199 * ALLOWANCE).is_ok());
+        assert_eq!(fill(&all, Use::Held).len(), 1);
+        drop((greedy, modest));
+        assert_eq!(all.total(), 0);
+    }
+
+    #[test]
+    fn every_use_draws_on_the_one_budget() {
+        let all = budget(1000 * ALLOWANCE, 1000 * ALLOWANCE);
+        all.set_limit(100 * ALLOWANCE);
+        let claims = [Use::Connections, Use::Arriving, Use::Held].map(|it| fill(&all, it));
+        assert_eq!(claims.each_ref().map(Vec::len), [25, 37, 19]);
+    }
+}
