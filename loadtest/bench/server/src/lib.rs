@@ -45,12 +45,12 @@ impl Site {
                 .args(["pki", "init"])
                 .arg(&site.folder),
         )?;
-        let policy = r#"grants = [{ who = "loopback", allow = "raw.*" }]"#;
+        let policy = r#"grants = [{ who = "loopback", allow = ["raw.*", "key.*"], keys = "*" }]"#;
         fs::write(site.folder.join("plain-policy.toml"), policy)?;
         Ok(site)
     }
 
-    /// `kempool serve` on loopback, with a policy, default limits and no boards.
+    /// `kempool serve` on loopback, with a policy, the site's store, default limits and no boards.
     pub fn serve(&self, tls: bool) -> Result<Server> {
         let file = |name: &str| self.folder.join(name);
         let mut command = Command::new(&self.program);
@@ -62,6 +62,8 @@ impl Site {
         }
         if !tls {
             command.env("KEMPOOL_POLICY", file("plain-policy.toml"));
+            command.env("KEMPOOL_DATA_DIR", file("data"));
+            command.env("KEMPOOL_STORE_MASTER_KEY_FILE", file("master.key"));
             return Server::start(&mut command);
         }
         let files = ClientFiles {
@@ -150,7 +152,7 @@ impl Drop for Server {
 }
 
 /// What a command that succeeded has printed.
-pub fn output_of(command: &mut Command) -> Result<String> {
+fn output_of(command: &mut Command) -> Result<String> {
     let output = command.output();
     let output = output.map_err(|error| format!("cannot run {command:?}: {error}"))?;
     if !output.status.success() {

@@ -6,7 +6,8 @@ use crate::{SECRET_BYTES, SEED_BYTES, SETS, Set, Stream, libmceliece, pqclean};
 
 /// The C code leaves its secrets on the stack, so this much is wiped after each call.
 pub(crate) const KEYGEN_STACK_BYTES: usize = 4 << 20;
-pub(crate) const STACK_BYTES: usize = 192 << 10;
+pub(crate) const ENCAP_STACK_BYTES: usize = 32 << 10;
+pub(crate) const DECAP_STACK_BYTES: usize = 192 << 10;
 
 /// The two libraries differ only in what key generation returns.
 #[derive(Clone, Copy)]
@@ -88,14 +89,14 @@ impl Library {
     /// `None` if the key has padding bits set.
     pub fn encap(&self, set: &Set, public_key: &[u8], random: Stream) -> Option<Encapsulation> {
         let result = self.encap_unwiped(set, public_key, random);
-        zeroize_stack::<STACK_BYTES>();
+        zeroize_stack::<ENCAP_STACK_BYTES>();
         result
     }
 
     /// `None` if the ciphertext has padding bits set.
     pub fn decap(&self, set: &Set, key: &[u8], ciphertext: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
         let result = self.decap_unwiped(set, key, ciphertext);
-        zeroize_stack::<STACK_BYTES>();
+        zeroize_stack::<DECAP_STACK_BYTES>();
         result
     }
 

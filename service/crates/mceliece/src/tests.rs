@@ -3,7 +3,7 @@ use std::{ffi::c_int, thread};
 use shake::{ExtendableOutput, Shake256, Update};
 
 use crate::{
-    library::{KEYGEN_STACK_BYTES, STACK_BYTES},
+    library::{DECAP_STACK_BYTES, ENCAP_STACK_BYTES, KEYGEN_STACK_BYTES},
     *,
 };
 
@@ -25,9 +25,11 @@ fn the_built_in_libraries_agree_and_stay_within_the_wiped_stack() {
         let results = libraries.iter().map(|library| {
             let (public, private) =
                 on_stack(KEYGEN_STACK_BYTES, || library.keygen_unwiped(set, &seed));
-            on_stack(STACK_BYTES, || {
+            let (mut ciphertext, secret) = on_stack(ENCAP_STACK_BYTES, || {
                 let coins = Stream::expanding(&[9; 32]);
-                let (mut ciphertext, secret) = library.encap_unwiped(set, &public, coins).unwrap();
+                library.encap_unwiped(set, &public, coins).unwrap()
+            });
+            on_stack(DECAP_STACK_BYTES, || {
                 let opened = library.decap_unwiped(set, &private, &ciphertext);
                 assert_eq!(opened.as_ref(), Some(&secret));
                 ciphertext[0] ^= 1;

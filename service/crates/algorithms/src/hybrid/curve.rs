@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use aws_lc_rs::agreement::{self, ParsedPublicKey, PrivateKey, UnparsedPublicKey};
+use kempool_awslc::{x25519, x25519_share};
 use shake::{ExtendableOutput, Shake256};
 use zeroize::Zeroizing;
 
@@ -22,8 +23,14 @@ pub enum Curve {
 #[derive(Clone)]
 pub struct CurveKey {
     curve: Curve,
-    private: Arc<PrivateKey>,
+    private: Arc<Scalar>,
     share: Vec<u8>,
+}
+
+enum Scalar {
+    /// In our own memory, where a stored key's can be kept out of swap.
+    X25519(Secret),
+    Nist(PrivateKey),
 }
 
 /// The orders of the NIST curves' groups, highest digit first.
@@ -91,13 +98,19 @@ impl Curve {
     /// The key with this scalar, which is big-endian on the NIST curves.
     pub fn key(self, scalar: &[u8]) -> Result<CurveKey, String> {
         self.check_scalar(scalar)?;
-        let private = PrivateKey::from_private_key(self.algorithm(), scalar);
-        let private = private.map_err(|_| self.problem("is not a private key"))?;
-        let share = private.compute_public_key();
-        let share = share.map_err(|_| self.problem("has no public key"))?;
+        let (private, share) = if self == Self::X25519 {
+            let share = x25519_share(sized(scalar));
+            (Scalar::X25519(scalar.into()), share.to_vec())
+        } else {
+            let private = PrivateKey::from_private_key(self.algorithm(), scalar);
+            let private = private.map_err(|_| self.problem("is not a private key"))?;
+            let share = private.compute_public_key();
+            let share = share.map_err(|_| self.problem("has no public key"))?;
+            (Scalar::Nist(private), share.as_ref().to_vec())
+        };
         Ok(CurveKey {
             curve: self,
-            share: share.as_ref().to_vec(),
+            share,
             private: Arc::new(private),
         })
     }
@@ -185,8 +198,15 @@ impl CurveKey {
 
     /// Checks the peer's share, and gives the secret that both sides have.
     pub fn agree(&self, peer: &[u8]) -> Result<Secret, String> {
-        let peer = self.curve.parse_share(peer)?;
-        agreement::agree(&self.private, peer, (), |secret| Ok(secret.into()))
-            .map_err(|()| self.curve.problem("gives no secret"))
+        let parsed = self.curve.parse_share(peer)?;
+        let secret = match &*self.private {
+            Scalar::X25519(scalar) => x25519(sized(scalar.expose()), sized(peer)).map(Secret::from),
+            Scalar::Nist(key) => agreement::agree(key, parsed, (), |secret| Ok(secret.into())).ok(),
+        };
+        secret.ok_or_else(|| self.curve.problem("gives no secret"))
     }
+}
+
+fn sized(bytes: &[u8]) -> &[u8; 32] {
+    bytes.try_into().expect("the size has been checked")
 }

@@ -5,7 +5,7 @@ use sha3::{Digest, Sha3_256};
 use shake::{ExtendableOutput, Shake256};
 use zeroize::Zeroizing;
 
-use super::Group;
+use super::{CurveKey, Group};
 use crate::{BadOutput, Codec, Input, InputError, Job, Kem, KeyForm, Output, Secret, find};
 
 const PREPARED: &str = "the job has been prepared";
@@ -27,16 +27,23 @@ pub(super) enum Combiner {
 /// An input taken apart.
 struct Parts<'a> {
     mlkem: Job,
-    /// The private scalar; for an encapsulation, the random bytes that make one.
-    scalar: Secret,
+    own: Own<'a>,
     /// The other side's share, except in key generation.
     peer: Option<&'a [u8]>,
+}
+
+/// This side's key on the curve.
+enum Own<'a> {
+    /// Random bytes that make one: part of a seed, or of an encapsulation's randomness.
+    New(Secret),
+    Held(&'a CurveKey),
 }
 
 /// A job of which only ML-KEM is left to do.
 struct Halfway {
     mlkem: Job,
-    scalar: Secret,
+    /// That of a new key.
+    scalar: Option<Secret>,
     share: Vec<u8>,
     /// The other side's share and the agreed secret, except in key generation.
     agreed: Option<(Vec<u8>, Secret)>,
@@ -62,7 +69,7 @@ impl Hybrid {
     /// Checks the curve's half of the input. ML-KEM checks its own.
     fn take_apart<'a>(&self, input: &'a Input) -> Result<Parts<'a>, InputError> {
         let (group, curve) = (self.group, self.group.curve);
-        let (mlkem, scalar, peer) = match input {
+        let (mlkem, own, peer) = match input {
             Input::Keygen { seed, form } => {
                 let (seed, scalar) = self.private_halves(seed.expose());
                 (curve.check_scalar(scalar.expose())).map_err(InputError::Seed)?;
@@ -70,7 +77,7 @@ impl Hybrid {
                     Combiner::Join => *form,
                     Combiner::XWing => KeyForm::Usual,
                 };
-                (Input::Keygen { seed, form }, scalar, None)
+                (Input::Keygen { seed, form }, Own::New(scalar), None)
             }
             Input::Encap {
                 public_key,
@@ -83,44 +90,51 @@ impl Hybrid {
                     public_key: public_key.form(|| public_key.part(half)).clone(),
                     randomness: m.into(),
                 };
-                (mlkem, random.into(), Some(peer))
+                (mlkem, Own::New(random.into()), Some(peer))
             }
             Input::Decap {
                 private_key,
                 ciphertext,
             } => {
-                let (private_key, scalar) = private_key.form(|| {
+                let (private_key, key) = private_key.form(|| {
                     let (mlkem, scalar) = self.private_halves(private_key.expose());
-                    (private_key.part(mlkem), scalar)
+                    (private_key.part(mlkem), curve.key(scalar.expose()))
                 });
-                (curve.check_scalar(scalar.expose())).map_err(InputError::PrivateKey)?;
+                let key = (key.as_ref()).map_err(|why| InputError::PrivateKey(why.clone()))?;
                 let (ciphertext, peer) = group.split_share(ciphertext);
                 curve.check_share(peer).map_err(InputError::Ciphertext)?;
                 let mlkem = Input::Decap {
                     private_key: private_key.clone(),
                     ciphertext: ciphertext.to_vec(),
                 };
-                (mlkem, scalar.expose().into(), Some(peer))
+                (mlkem, Own::Held(key), Some(peer))
             }
         };
         Ok(Parts {
             mlkem: Job::new(find(group.mlkem_name)?, mlkem)?,
-            scalar,
+            own,
             peer,
         })
     }
 
     fn curve_half(&self, input: &Input) -> Result<Halfway, InputError> {
         let parts = self.take_apart(input)?;
-        // A private key's scalar has just been found in range, so it is taken as it is.
-        let key = self.group.curve.key_from_random(parts.scalar.expose());
+        let new;
+        let (key, scalar) = match parts.own {
+            Own::Held(key) => (key, None),
+            // A seed's scalar has just been found in range, so it is taken as it is.
+            Own::New(random) => {
+                new = self.group.curve.key_from_random(random.expose());
+                (&new, Some(random))
+            }
+        };
         let agree = |peer: &[u8]| {
             let secret = key.agree(peer).expect("the share has been checked");
             (peer.to_vec(), secret)
         };
         Ok(Halfway {
             mlkem: parts.mlkem,
-            scalar: parts.scalar,
+            scalar,
             share: key.share().to_vec(),
             agreed: parts.peer.map(agree),
         })
@@ -163,7 +177,10 @@ impl Hybrid {
                 public_key: group.join(&public_key, &half.share),
                 private_key: match (self.combiner, input) {
                     (Combiner::XWing, Input::Keygen { seed, .. }) => seed.expose().into(),
-                    _ => (group.join(private_key.expose(), half.scalar.expose())).into(),
+                    _ => {
+                        let scalar = half.scalar.as_ref().expect("the key is new");
+                        group.join(private_key.expose(), scalar.expose()).into()
+                    }
                 },
             },
             Output::Encap {

@@ -33,3 +33,6 @@ fn embedded_public_key(expanded: &[u8]) -> &[u8] {
     let vector_bytes = (expanded.len() - 3 * SYMBOL_BYTES) / 2;
     &expanded[vector_bytes..expanded.len() - 2 * SYMBOL_BYTES]
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,8 +1,9 @@
-//! ML-KEM on the `ml-kem` crate, which picks vector instructions at run time.
+//! ML-KEM on two libraries, which give the same answers. Each picks vector instructions at run time.
 
-// The crate deprecates expanded keys, but RFC 9935, ACVP and hardware all use them.
+// `ml-kem` deprecates expanded keys, but RFC 9935, ACVP and hardware all use them.
 #![allow(deprecated)]
 
+use kempool_awslc::MlKem as AwsLc;
 use ml_kem::{Decapsulate, DecapsulationKey, EncapsulationKey, ExpandedKeyEncoding, KeyExport};
 use sha3::{Digest, Sha3_256};
 use zeroize::Zeroize;
@@ -12,9 +13,33 @@ use crate::{Input, InputError, Kem, KeyForm, Output, Secret};
 
 const Q: u16 = 3329;
 
-/// Implements one parameter set. A macro, because the crate's parameter trait is private.
+/// A library that can take a key as bytes. A stored key always goes to `ml-kem`, which alone keeps
+/// a parsed form, and so does a decapsulation from a seed, for which AWS-LC would expand the matrix
+/// twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Library {
+    AwsLc,
+    RustCrypto,
+}
+
+impl Library {
+    /// AWS-LC is up to a third quicker on processors whose best is AVX2. With AVX-512, which only
+    /// `ml-kem` uses for Keccak, it is slower. The benchmark `mlkem-speed` checks this choice.
+    fn fastest() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("bmi2")
+            && !is_x86_feature_detected!("avx512vl")
+        {
+            return Self::AwsLc;
+        }
+        Self::RustCrypto
+    }
+}
+
+/// Implements one parameter set. A macro, because the parameter trait of `ml-kem` is private.
 macro_rules! parameter_set {
-    ($name:ident) => {
+    ($name:ident, $aws_lc:expr) => {
         pub(crate) struct $name;
 
         impl $name {
@@ -47,10 +72,13 @@ macro_rules! parameter_set {
                     shared_secret: take(&mut key.decapsulate(sized(ciphertext))),
                 }
             }
-        }
 
-        impl Kem for $name {
-            fn run(&self, input: &Input) -> Result<Output, InputError> {
+            pub(super) fn run_on(library: Library, input: &Input) -> Result<Output, InputError> {
+                if library == Library::AwsLc
+                    && let Some(output) = on_aws_lc($aws_lc, input)
+                {
+                    return output;
+                }
                 Ok(match input {
                     Input::Keygen { seed, form } => {
                         let key = Self::private_key(seed.expose())?;
@@ -84,6 +112,12 @@ macro_rules! parameter_set {
                     }
                 })
             }
+        }
+
+        impl Kem for $name {
+            fn run(&self, input: &Input) -> Result<Output, InputError> {
+                Self::run_on(Library::fastest(), input)
+            }
 
             fn check_keys(&self, input: &Input) -> Result<(), InputError> {
                 match input {
@@ -103,15 +137,62 @@ macro_rules! parameter_set {
             }
 
             fn library(&self) -> &'static str {
-                "ml-kem"
+                match Library::fastest() {
+                    Library::AwsLc => "ml-kem+aws-lc",
+                    Library::RustCrypto => "ml-kem",
+                }
             }
         }
     };
 }
 
-parameter_set!(MlKem512);
-parameter_set!(MlKem768);
-parameter_set!(MlKem1024);
+parameter_set!(MlKem512, AwsLc::ML_KEM_512);
+parameter_set!(MlKem768, AwsLc::ML_KEM_768);
+parameter_set!(MlKem1024, AwsLc::ML_KEM_1024);
+
+/// `None` for an input that is left to `ml-kem`.
+fn on_aws_lc(set: AwsLc, input: &Input) -> Option<Result<Output, InputError>> {
+    Some(match input {
+        Input::Keygen { seed, form } => {
+            let expanded = set.expand(seed.expose()).expect("any seed gives a key");
+            Ok(Output::Keygen {
+                public_key: embedded_public_key(&expanded).to_vec(),
+                private_key: match form {
+                    KeyForm::Usual => seed.expose().into(),
+                    KeyForm::Expanded => expanded.into(),
+                },
+            })
+        }
+        Input::Encap {
+            public_key: key,
+            randomness,
+        } if !key.is_stored() => match set.encapsulate(key, randomness.expose()) {
+            Some((ciphertext, secret)) => Ok(Output::Encap {
+                ciphertext,
+                shared_secret: secret.into(),
+            }),
+            None => Err(explain(check_public_key(key), InputError::PublicKey)),
+        },
+        Input::Decap {
+            private_key: key,
+            ciphertext,
+        } if !key.is_stored() && key.expose().len() != SEED_BYTES => {
+            let key = key.expose();
+            // AWS-LC makes the hash check, but not this one.
+            let is_reduced = check_public_key(embedded_public_key(key)).is_ok();
+            match is_reduced
+                .then(|| set.decapsulate(key, ciphertext))
+                .flatten()
+            {
+                Some(secret) => Ok(Output::Decap {
+                    shared_secret: secret.into(),
+                }),
+                None => Err(explain(check_private_key(key), InputError::PrivateKey)),
+            }
+        }
+        _ => return None,
+    })
+}
 
 fn sized<N: ml_kem::ArraySize>(bytes: &[u8]) -> &ml_kem::array::Array<u8, N> {
     bytes

@@ -1,14 +1,20 @@
-//! Measures what `kempool serve` costs for ML-KEM-768 encapsulation in software, with a policy and
-//! metrics on, in plain text and under mutual TLS.
+//! Measures what `kempool serve` costs in software, with a policy and metrics on, in
+//! plain text and under mutual TLS.
 //!
 //! Usage: `server-cost PATH_TO_KEMPOOL [bulk] [unary] [latency] [connections]`. Exits with 1 if a
 //! figure misses its limit.
 
 mod calls;
-mod rivals;
 mod workload;
 
-use std::{env, path::Path, process::ExitCode, sync::Arc, thread, time::Duration};
+use std::{
+    env,
+    path::Path,
+    process::{Command, ExitCode},
+    sync::Arc,
+    thread,
+    time::Duration,
+};
 
 use kempool_bench_server::{Result, Server, Site, cpu_time, resident_megabytes};
 use tokio::{
@@ -17,10 +23,26 @@ use tokio::{
 };
 use tonic::transport::Channel;
 
-use crate::{calls::Mode, rivals::OpenSsl, workload::Workload};
+use crate::{
+    calls::Mode,
+    workload::{Bare, Kind, MCELIECE, ML_KEM, Workload, run_bare},
+};
 
-const MAX_OVER_LIBRARY: f64 = 1.35;
-const MAX_OVER_OPENSSL: f64 = 1.0;
+/// Each work's name, its limit over its peer, and how many operations a round takes.
+const BULK: [(&str, &str, Kind, f64, usize); 4] = [
+    ("Encap, fresh keys", ML_KEM, Kind::FreshEncap, 1.25, 16_000),
+    ("Encap, stored key", ML_KEM, Kind::StoredEncap, 0.7, 32_000),
+    ("Decap, stored key", ML_KEM, Kind::StoredDecap, 1.0, 24_000),
+    (
+        "mceliece6960119 encap, stored key",
+        MCELIECE,
+        Kind::StoredEncap,
+        2.0,
+        6_000,
+    ),
+];
+/// With fresh keys, over whichever library is faster.
+const MAX_OVER_FASTEST: f64 = 1.35;
 const MIN_UNDER_GRPCIO: f64 = 5.0;
 const MAX_OVER_HEALTH: f64 = 2.0;
 const MAX_IDLE_MEGABYTES: f64 = 150.0;
@@ -68,10 +90,14 @@ impl Bench {
         Ok([start(false)?, start(true)?])
     }
 
-    /// The server's CPU time for one operation, in microseconds.
-    fn cost(&self, target: &Target, mode: Mode, count: usize) -> Result<f64> {
+    /// The server's CPU time for one unary call, in microseconds.
+    fn unary_cost(&self, target: &Target, count: usize) -> Result<f64> {
+        self.cost(target, &self.workload, Mode::Unary, count)
+    }
+
+    fn cost(&self, target: &Target, work: &Arc<Workload>, mode: Mode, count: usize) -> Result<f64> {
         let before = cpu_time(target.server.id())?;
-        self.wait(calls::send(&self.workload, &target.channels, mode, count))?;
+        self.wait(calls::send(work, &target.channels, mode, count))?;
         Ok(micros(cpu_time(target.server.id())? - before) / count as f64)
     }
 }
@@ -96,67 +122,82 @@ fn heading(title: &str, columns: &[&str]) {
 }
 
 fn bulk(bench: &Bench) -> Result<bool> {
-    const COUNT: usize = 16_000;
     let [plain, tls] = bench.targets()?;
-    let openssl = OpenSsl::build(&bench.site, &bench.workload)?;
     // Libraries run on every core, as the server does: cores that share hardware slow each other.
     let threads = thread::available_parallelism()?.get();
+    let bare_cost = |call: &Bare<'_>, count| -> Result<f64> {
+        let before = cpu_time(std::process::id())?;
+        run_bare(call, count, threads);
+        Ok(micros(cpu_time(std::process::id())? - before) / count as f64)
+    };
     heading(
         &format!(
-            "CPU per operation (host, {threads} cores, {}); limits: {MAX_OVER_LIBRARY} times the \
-             library's, and {MAX_OVER_OPENSSL} times OpenSSL's",
-            openssl.version
+            "CPU per operation (host, {threads} cores). The peer is AWS-LC, or for Classic McEliece \
+             {}. With fresh keys, the limit over the faster library is {MAX_OVER_FASTEST}",
+            kempool_mceliece::Library::best().name
         ),
         &[
+            "Work",
             "Call",
-            "Bare library",
-            "OpenSSL",
+            "Peer",
+            "`ml-kem`",
             "Server",
-            "Over the library",
-            "Over OpenSSL",
+            "Over the peer",
+            "Limit",
+            "Over the faster",
             "Mutual TLS adds",
         ],
     );
-    let (mut within, mut ratios) = (true, Vec::new());
-    for (name, mode) in [
-        ("`Batch` of 100", Mode::Batch(100)),
-        ("`Batch` of 1,000", Mode::Batch(1000)),
-        ("`Stream`", Mode::Stream),
-    ] {
-        let [bare, served, secured, rival] = means(|| {
-            let before = cpu_time(std::process::id())?;
-            bench.workload.run_bare(COUNT, threads);
-            Ok([
-                micros(cpu_time(std::process::id())? - before) / COUNT as f64,
-                bench.cost(&plain, mode, COUNT)?,
-                bench.cost(&tls, mode, COUNT)?,
-                micros(openssl.run(COUNT / 4, threads)?) / (COUNT / 4) as f64,
-            ])
-        })?;
-        let (over_library, over_openssl) = (served / bare, served / rival);
-        println!(
-            "| {name} | {bare:.1} µs | {rival:.1} µs | {served:.1} µs | {over_library:.2} | \
-             {over_openssl:.2} | {:.1} µs |",
-            secured - served
-        );
-        within &= over_library <= MAX_OVER_LIBRARY && over_openssl <= MAX_OVER_OPENSSL;
-        ratios.push(over_library);
+    let mut within = true;
+    for (name, algorithm, kind, limit, count) in BULK {
+        let work = Arc::new(Workload::new(algorithm, kind)?);
+        bench.wait(work.store(&plain.channels[0]))?;
+        let (peer, ml_kem, mut ratios) = (work.peer()?, work.ml_kem(), Vec::new());
+        for (call, mode) in [
+            ("`Batch` of 100", Mode::Batch(100)),
+            ("`Batch` of 1,000", Mode::Batch(1000)),
+            ("`Stream`", Mode::Stream),
+        ] {
+            let [peer, other, served, secured] = means(|| {
+                Ok([
+                    bare_cost(&peer, count)?,
+                    (ml_kem.as_ref()).map_or(Ok(f64::INFINITY), |it| bare_cost(it, count))?,
+                    bench.cost(&plain, &work, mode, count)?,
+                    bench.cost(&tls, &work, mode, count)?,
+                ])
+            })?;
+            let (over_peer, over_fastest) = (served / peer, served / peer.min(other));
+            let other = ml_kem
+                .as_ref()
+                .map_or(String::new(), |_| format!("{other:.1} µs"));
+            println!(
+                "| {name} | {call} | {peer:.1} µs | {other} | {served:.1} µs | {over_peer:.2} | \
+                 {limit} | {over_fastest:.2} | {:.1} µs |",
+                secured - served
+            );
+            within &= over_peer <= limit;
+            within &= kind != Kind::FreshEncap || over_fastest <= MAX_OVER_FASTEST;
+            ratios.push(over_peer);
+        }
+        within &= ratios[1] <= MAX_GROWTH * ratios[0];
     }
-    Ok(within && ratios[1] <= MAX_GROWTH * ratios[0])
+    Ok(within)
 }
 
 fn unary(bench: &Bench) -> Result<bool> {
     let [plain, tls] = bench.targets()?;
-    let grpcio = bench.target(rivals::grpcio(&bench.site)?)?;
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/rivals/grpcio_server.py");
+    let mut python = Command::new(bench.site.program.with_file_name("python"));
+    let grpcio = bench.target(Server::start(python.arg(script))?)?;
     heading(
         &format!("CPU per unary call (host); limit: {MIN_UNDER_GRPCIO} times less than grpcio"),
         &["Python grpcio", "Server", "Times less", "Mutual TLS adds"],
     );
     let [rival, served, secured] = means(|| {
         Ok([
-            bench.cost(&grpcio, Mode::Unary, 2_000)?,
-            bench.cost(&plain, Mode::Unary, 8_000)?,
-            bench.cost(&tls, Mode::Unary, 8_000)?,
+            bench.unary_cost(&grpcio, 2_000)?,
+            bench.unary_cost(&plain, 8_000)?,
+            bench.unary_cost(&tls, 8_000)?,
         ])
     })?;
     let (ratio, added) = (rival / served, secured - served);
@@ -213,7 +254,7 @@ fn connections(bench: &Bench) -> Result<bool> {
             }
             targets.push(Target { server, channels });
         }
-        let cost = |target| bench.cost(target, Mode::Unary, 4_000);
+        let cost = |target| bench.unary_cost(target, 4_000);
         let [few_cost, many_cost] = means(|| Ok([cost(&targets[0])?, cost(&targets[1])?]))?;
         let few = resident_megabytes(targets[0].server.id())?;
         let many = resident_megabytes(targets[1].server.id())?;
@@ -232,7 +273,7 @@ fn measure(program: &Path, wanted: &[String]) -> Result<bool> {
     let bench = Bench {
         site: Site::new(program)?,
         runtime: Builder::new_current_thread().enable_all().build()?,
-        workload: Arc::new(Workload::new()?),
+        workload: Arc::new(Workload::new(ML_KEM, Kind::FreshEncap)?),
     };
     let mut within = true;
     for (name, part) in PARTS {
