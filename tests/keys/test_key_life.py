@@ -1,8 +1,10 @@
 """A key's life, on both databases, against kyber-py."""
 
 import hashlib
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
 
 import pytest
 
@@ -119,13 +121,18 @@ def test_batches_and_streams_mix_names_versions_raw_keys_and_mistakes(client, na
     assert tuple(map(summary, client.batch(operations))) == expected
 
 
-def test_a_queue_counts_a_large_stored_key_for_each_item(plain, name):
+def test_a_small_batch_cannot_fill_memory_with_copies_of_a_large_key(plain, name):
+    status = Path(f"/proc/{plain.process.pid}/status")
+
+    def peak():
+        return int(re.search(r"VmHWM:\s*(\d+) kB", status.read_text())[1]) << 10
+
     plain.client.create_key(name, "mceliece348864f")
+    before = peak()
     results = plain.client.batch([kempool.EncapsulateByName(name)] * 4096)
-    answered = [result for result in results if isinstance(result, kempool.Encapsulation)]
-    assert 200 < len(answered) <= (64 << 20) // 261_120
-    assert {result.reason for result in results[len(answered) + 1 :]} == {"QUEUE_FULL"}
-    assert opens(plain.client, name, answered[-1])
+    assert len({result.ciphertext for result in results}) == 4096
+    assert opens(plain.client, name, results[-1])
+    assert peak() - before < 64 << 20  # Copies would take a gigabyte.
 
 
 def test_imports(client, name):

@@ -198,24 +198,33 @@ impl Job {
         }
     }
 
+    /// The size of the input without a stored key, which the job only shares.
+    pub fn own_bytes(&self) -> usize {
+        self.input_bytes() - self.stored_key().map_or(0, <[u8]>::len)
+    }
+
     /// The size of the inputs of jobs that end together. Each stored key counts once.
     pub fn total_input_bytes<'a>(jobs: impl Iterator<Item = &'a Self>) -> usize {
         let (mut seen, mut last) = (HashSet::new(), None);
-        let bytes = jobs.map(|job| {
-            let key = match &job.input {
-                Input::Encap {
-                    public_key: key, ..
-                } if key.is_stored() => key,
-                Input::Decap {
-                    private_key: key, ..
-                } if key.is_stored() => key.expose(),
-                _ => return job.input_bytes(),
-            };
-            let address = key.as_ptr();
-            let counted = last.replace(address) == Some(address) || !seen.insert(address);
-            job.input_bytes() - if counted { key.len() } else { 0 }
-        });
-        bytes.sum()
+        let mut is_new = |key: &&[u8]| {
+            last.replace(key.as_ptr()) != Some(key.as_ptr()) && seen.insert(key.as_ptr())
+        };
+        jobs.map(|job| {
+            job.own_bytes() + job.stored_key().filter(&mut is_new).map_or(0, <[u8]>::len)
+        })
+        .sum()
+    }
+
+    fn stored_key(&self) -> Option<&[u8]> {
+        match &self.input {
+            Input::Encap {
+                public_key: key, ..
+            } if key.is_stored() => Some(key),
+            Input::Decap {
+                private_key: key, ..
+            } if key.is_stored() => Some(key.expose()),
+            _ => None,
+        }
     }
 
     /// The size of the answer that the API gives.
@@ -266,8 +275,7 @@ impl Job {
         self.key_to_cache().map(PublicKey::digest)
     }
 
-    /// The job's public key, if it goes into a board's cache.
-    pub fn key_to_cache(&self) -> Option<&PublicKey> {
+    fn key_to_cache(&self) -> Option<&PublicKey> {
         match &self.input {
             Input::Encap { public_key, .. } if self.hardware()?.caches_public_keys => {
                 Some(public_key)

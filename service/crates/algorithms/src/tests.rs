@@ -348,6 +348,10 @@ fn a_stored_key_gives_the_same_answers_and_is_held_once() {
                 Operation::Encap => sizes.randomness,
                 _ => sizes.ciphertext,
             };
+            assert_eq!(
+                [first.own_bytes(), job.own_bytes()],
+                [own, job.input_bytes()]
+            );
             let jobs = [&first, &stored(job), &second, &second, job];
             assert_eq!(
                 Job::total_input_bytes(jobs.into_iter()),

@@ -113,7 +113,7 @@ impl Item<Admitted> {
             arrived: now,
             deadline: request.deadline,
             due: request.deadline,
-            permit: room.split(request.job.input_bytes()),
+            permit: room.split(request.job.own_bytes()),
             stage: Admitted { fallback: None },
             promise: Promise {
                 call: Arc::clone(call),

@@ -75,7 +75,7 @@ fn reserve(
     requests: &[Request],
 ) -> (Permit, usize) {
     let (kind, placement) = (JobKind::of(&requests[0].job), requests[0].placement);
-    let sizes = || requests.iter().map(|request| request.job.input_bytes());
+    let sizes = || requests.iter().map(|request| request.job.own_bytes());
     let mut room = router.capacity.permit(kind, placement);
     let fitted = router.capacity.reserve(&mut room, sizes());
     if fitted == requests.len() {
