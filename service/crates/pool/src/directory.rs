@@ -96,9 +96,9 @@ fn serving(boards: &[Status], kind: JobKind) -> Result<Vec<BoardDevice>, Absence
         Absence::Unsupported
     } else if states().any(BoardState::will_be_ready) {
         Absence::Starting
-    } else if ready().flat_map(|it| &it.agent.loadable).any(serves) {
+    } else if ready().flat_map(|it| &it.view.agent.loadable).any(serves) {
         Absence::NotLoaded
-    } else if ready().flat_map(|it| &it.agent.barred).any(serves) {
+    } else if ready().flat_map(|it| &it.view.agent.barred).any(serves) {
         Absence::LoadFailed
     } else if states().any(|state| state != BoardState::Ready) {
         Absence::Down

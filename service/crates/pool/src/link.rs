@@ -240,8 +240,10 @@ pub enum OrderError {
 
 named! {
     /// Where a board is in its life.
+    #[derive(Default)]
     pub BoardState {
         /// Launching, compiling its first simulator, or wiping itself after a fault.
+        #[default]
         Starting = "starting",
         /// Running known answers.
         SelfTest = "self_test",

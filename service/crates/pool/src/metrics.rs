@@ -52,8 +52,8 @@ const JOBS: Buckets = Buckets {
 
 pub(crate) struct Metrics {
     operations: Counters<4>,
-    fallbacks: Counters<1>,
-    retries: Counters<1>,
+    pub(crate) fallbacks: Counters<1>,
+    pub(crate) retries: Counters<1>,
     total: Histograms,
     queue: Histograms,
     transfer: Histograms,
@@ -154,14 +154,6 @@ impl Metrics {
         self.operations.add(series, count as u64);
     }
 
-    pub(crate) fn count_fallback(&self, reason: Fallback) {
-        self.fallbacks.increment([reason as usize]);
-    }
-
-    pub(crate) fn count_retry(&self, reason: Fallback) {
-        self.retries.increment([reason as usize]);
-    }
-
     pub(crate) fn observe_batch(
         &self,
         backend: Backend,
@@ -176,44 +168,16 @@ impl Metrics {
         }
     }
 
-    pub(crate) fn snapshot(
-        &self,
-        capacity: &Capacity,
-        keys: usize,
-        boards: &[BoardView],
-    ) -> Vec<Metric> {
-        // Most combinations of these four labels can never occur.
-        let mut operations = self.operations.snapshot();
-        operations.samples.retain(|sample| sample.value > 0.0);
-        let mut retries = self.retries.snapshot();
-        retries.samples.retain(|sample| sample.value > 0.0);
-        let keys = Metric {
-            name: "kempool_prepared_keys",
-            help: "Private keys that are kept in their prepared form.",
-            kind: Kind::Gauge,
-            label_names: Vec::new(),
-            samples: vec![Sample::new(&[], keys as f64)],
-        };
-        let shared = Metric {
-            name: "kempool_shared_state_seconds_total",
-            help: "Time that the pool spent on locks and counters that all callers share.",
-            kind: Kind::Counter,
-            label_names: Vec::new(),
-            samples: vec![Sample::new(&[], contention::total().as_secs_f64())],
-        };
-        let histograms = [
-            &self.total,
-            &self.queue,
-            &self.transfer,
-            &self.compute,
-            &self.batch_size,
-        ];
-        [operations, self.fallbacks.snapshot(), retries, keys, shared]
-            .into_iter()
-            .chain(histograms.map(Histograms::snapshot))
-            .chain(queue_metrics(capacity))
-            .chain(board_metrics(boards))
-            .collect()
+    pub(crate) fn snapshot(&self) -> impl Iterator<Item = Metric> {
+        let counters = [self.operations.snapshot(), self.retries.snapshot()].map(|mut metric| {
+            // Most combinations of their labels can never occur.
+            metric.samples.retain(|sample| sample.value > 0.0);
+            metric
+        });
+        let times = [&self.total, &self.queue, &self.transfer, &self.compute];
+        let histograms = times.into_iter().chain([&self.batch_size]);
+        let counters = counters.into_iter().chain([self.fallbacks.snapshot()]);
+        counters.chain(histograms.map(Histograms::snapshot))
     }
 }
 
@@ -221,107 +185,67 @@ fn micros(time: Duration) -> u64 {
     time.as_micros() as u64
 }
 
-fn queue_metrics(capacity: &Capacity) -> [Metric; 2] {
-    let gauge = |name, help, read: fn((usize, usize)) -> usize| {
-        let sample = |kind: JobKind| {
-            let labels = [kind.algorithm().name, kind.operation().name()];
-            Sample::new(&labels, read(capacity.used(kind)) as f64)
-        };
-        Metric {
-            name,
-            help,
-            kind: Kind::Gauge,
-            label_names: vec!["algorithm", "operation"],
-            samples: JobKind::all().map(sample).collect(),
-        }
+/// Makes metrics from rows of: kind, name, label names, samples, and help.
+macro_rules! metrics {
+    ($($kind:ident $name:literal $labels:tt = $samples:expr, $help:literal;)*) => {
+        vec![$(Metric {
+            name: $name,
+            help: $help,
+            kind: Kind::$kind,
+            label_names: vec!$labels,
+            samples: Vec::from_iter($samples),
+        }),*]
     };
-    [
-        gauge(
-            "kempool_queue_items",
-            "Operations that are queued or on a board.",
-            |(items, _)| items,
-        ),
-        gauge(
-            "kempool_queue_bytes",
-            "The input of operations queued or on a board.",
-            |(_, bytes)| bytes,
-        ),
-    ]
 }
 
-fn board_metrics(boards: &[BoardView]) -> [Metric; 8] {
-    let states = boards.iter().flat_map(|board| {
-        BoardState::NAMES.iter().map(|&state| {
-            Sample::new(
-                &[&board.name, &board.address, state],
-                (state == board.state.name()).into(),
-            )
+/// The metrics that are read from the pool's state, and not counted as work passes.
+pub(crate) fn of_state(capacity: &Capacity, keys: usize, boards: &[BoardView]) -> Vec<Metric> {
+    let by_kind = |read: fn((usize, usize)) -> usize| {
+        JobKind::all().map(move |kind| {
+            let labels = [kind.algorithm().name, kind.operation().name()];
+            Sample::new(&labels, read(capacity.used(kind)) as f64)
         })
-    });
-    let bitstreams = boards.iter().filter_map(|board| {
-        let build = board.build.as_ref()?;
-        let labels = [&*board.name, &board.address, &build.family, &build.variant];
-        Some(Sample::new(&labels, 1.0))
-    });
-    let each = |name, help, kind, read: fn(&BoardView) -> u64| Metric {
-        name,
-        help,
-        kind,
-        label_names: vec!["board", "address"],
-        samples: (boards.iter())
-            .map(|board| Sample::new(&[&board.name, &board.address], read(board) as f64))
-            .collect(),
     };
-    [
-        Metric {
-            name: "kempool_board_state",
-            help: "1 for the state that a board is in, 0 for the others.",
-            kind: Kind::Gauge,
-            label_names: vec!["board", "address", "state"],
-            samples: states.collect(),
-        },
-        Metric {
-            name: "kempool_board_bitstream_info",
-            help: "1 for the bitstream that a board was last ready with.",
-            kind: Kind::Gauge,
-            label_names: vec!["board", "address", "family", "variant"],
-            samples: bitstreams.collect(),
-        },
-        each(
-            "kempool_board_faults_total",
-            "Times that a board has dropped out of service or failed its self-test.",
-            Kind::Counter,
-            |board| board.faults,
-        ),
-        each(
-            "kempool_board_jobs_total",
-            "Operations that a board has answered for this server.",
-            Kind::Counter,
-            |board| board.jobs,
-        ),
-        each(
-            "kempool_board_checks_total",
-            "Those that were recomputed in software, and found right.",
-            Kind::Counter,
-            |board| board.checked,
-        ),
-        each(
-            "kempool_board_mismatches_total",
-            "Times that a board has been caught in a wrong answer.",
-            Kind::Counter,
-            |board| board.mismatches,
-        ),
-        each(
-            "kempool_board_loads_total",
-            "Bitstreams that a board's agent has loaded since its first.",
-            Kind::Counter,
-            |board| board.agent.loads,
-        ),
-        each(
-            "kempool_board_buffer_bytes",
-            "The DMA memory that a board's agent holds.",
-            Kind::Gauge,
-            |board| board.buffer_bytes,
-        ),
-    ]
+    let sample = |board: &BoardView, more: &[&str], value: u64| {
+        Sample::new(
+            &[&[&board.name, &*board.address], more].concat(),
+            value as f64,
+        )
+    };
+    let each = |read: fn(&BoardView) -> u64| boards.iter().map(move |it| sample(it, &[], read(it)));
+    let states = boards.iter().flat_map(|board| {
+        let flag = |state| sample(board, &[state], (state == board.state.name()).into());
+        BoardState::NAMES.iter().copied().map(flag)
+    });
+    let builds = boards.iter().filter_map(|board| {
+        let build = board.build.as_ref()?;
+        Some(sample(board, &[&build.family, &build.variant], 1))
+    });
+    let shared = Sample::new(&[], contention::total().as_secs_f64());
+    metrics! {
+        Gauge "kempool_prepared_keys" [] = [Sample::new(&[], keys as f64)],
+            "Private keys that are kept in their prepared form.";
+        Counter "kempool_shared_state_seconds_total" [] = [shared],
+            "Time that the pool spent on locks and counters that all callers share.";
+        Gauge "kempool_queue_items" ["algorithm", "operation"] = by_kind(|(items, _)| items),
+            "Operations that are queued or on a board.";
+        Gauge "kempool_queue_bytes" ["algorithm", "operation"] = by_kind(|(_, bytes)| bytes),
+            "The input of operations queued or on a board.";
+        Gauge "kempool_board_state" ["board", "address", "state"] = states,
+            "1 for the state that a board is in, 0 for the others.";
+        Gauge "kempool_board_bitstream_info" ["board", "address", "family", "variant"] = builds,
+            "1 for the bitstream that a board was last ready with.";
+        Counter "kempool_board_faults_total" ["board", "address"] = each(|it| it.faults),
+            "Times that a board has dropped out of service or failed its self-test.";
+        Counter "kempool_board_jobs_total" ["board", "address"] = each(|it| it.jobs),
+            "Operations that a board has answered for this server.";
+        Counter "kempool_board_checks_total" ["board", "address"] = each(|it| it.checked),
+            "Those that were recomputed in software, and found right.";
+        Counter "kempool_board_mismatches_total" ["board", "address"] = each(|it| it.mismatches),
+            "Times that a board has been caught in a wrong answer.";
+        Counter "kempool_board_loads_total" ["board", "address"] = each(|it| it.agent.loads),
+            "Bitstreams that a board's agent has loaded since its first.";
+        Gauge "kempool_board_buffer_bytes" ["board", "address"] = each(|it| it.buffer_bytes),
+            "The DMA memory that a board's agent holds.";
+    }
 }

@@ -26,7 +26,7 @@ use crate::{
     device::Context,
     kind::JobKind,
     link::{Board, BoardState, Order, OrderError},
-    metrics::Refused,
+    metrics::{Refused, of_state},
     request::{Failure, Owner, Placement},
     router::{
         admission::{count_arrivals, refusal},
@@ -139,7 +139,7 @@ impl Pool {
             Health::Down
         };
         let record = self
-            .find(|it| it.launched && *it.status().name == *name)
+            .find(|it| it.launched && *it.status().view.name == *name)
             .pop();
         (record.inspect(|it| it.status().launch = Some(health(reason.into())))).is_some()
     }
@@ -147,7 +147,8 @@ impl Pool {
     /// Passes an order to the agent of the board with that name or address, which keeps it, and
     /// shows the board afterwards.
     pub async fn order(&self, name: &str, order: Order) -> Result<BoardView, OrderError> {
-        let record = match &self.find(|it| *it.status().name == *name || it.address == name)[..] {
+        let named = |view: BoardView| *view.name == *name || view.address == name;
+        let record = match &self.find(|it| named(it.view()))[..] {
             [] => return Err(OrderError::Unknown),
             [record] => Arc::clone(record),
             _ => return Err(OrderError::Ambiguous),
@@ -186,23 +187,18 @@ impl Pool {
         sorts: &[((&Algorithm, Operation, Placement), usize)],
         deadline: Instant,
     ) -> Result<(), Failure> {
-        let mut verdict = Ok(());
-        for &((algorithm, operation, placement), count) in sorts {
-            let queue = (JobKind::new(algorithm, operation), placement);
-            match refusal(&self.router, queue, owner, count, deadline) {
+        let (router, mut verdict) = (&self.router, Ok(()));
+        let queue = |(it, operation, placement)| (JobKind::new(it, operation), placement);
+        for &(sort, count) in sorts {
+            match refusal(router, (queue(sort), count), owner, deadline) {
                 Some(failure) => verdict = Err(failure),
                 None => return Ok(()),
             }
         }
-        let metrics = &self.router.context.metrics;
-        for &((algorithm, operation, placement), count) in sorts {
-            count_arrivals(
-                &self.router,
-                JobKind::new(algorithm, operation),
-                placement,
-                count,
-            );
-            metrics.count_refusal(Some(algorithm), Some(operation), Refused::QueueFull, count);
+        for &(sort, count) in sorts {
+            count_arrivals(router, queue(sort), count);
+            let metrics = &router.context.metrics;
+            metrics.count_refusal(Some(sort.0), Some(sort.1), Refused::QueueFull, count);
         }
         verdict
     }
@@ -231,6 +227,7 @@ impl Pool {
     /// Every metric, as it is now.
     pub fn metrics(&self) -> Vec<Metric> {
         let (router, keys) = (&self.router, lock(&self.router.software.keys).len());
-        (router.context.metrics).snapshot(&router.capacity, keys, &self.boards())
+        let state = of_state(&router.capacity, keys, &self.boards());
+        router.context.metrics.snapshot().chain(state).collect()
     }
 }

@@ -3,6 +3,7 @@
 
 use std::{
     collections::{HashMap, VecDeque},
+    ops::Range,
     sync::{
         Mutex,
         atomic::{AtomicUsize, Ordering::SeqCst},
@@ -148,42 +149,6 @@ impl<Stage> Queues<Stage> {
         })
     }
 
-    /// About what part of the items would go before a new one of this owner's.
-    pub(crate) fn part_ahead_of(&self, kind: JobKind, owner: Owner) -> f64 {
-        self.with(kind, |queue| {
-            let own = queue.held_by(owner);
-            let ahead = own + (queue.owners_with(owner) - 1) * (own + 1);
-            (ahead as f64 / queue.len.max(1) as f64).min(1.0)
-        })
-    }
-
-    pub(crate) fn is_below_share(&self, kind: JobKind, owner: Owner) -> bool {
-        self.with(kind, |queue| queue.is_below_share(owner, 0))
-    }
-
-    /// Takes the newest items of whoever has most: up to `count`, while `owner`, who is about to
-    /// push `pending` items and one for each of these, has less than its share.
-    pub(crate) fn displace(
-        &self,
-        kind: JobKind,
-        owner: Owner,
-        pending: usize,
-        count: usize,
-    ) -> Vec<Item<Stage>> {
-        let mut items = Vec::new();
-        self.with(kind, |queue| {
-            // That one has more than the mean, which is at least one, so it keeps its turn.
-            while items.len() < count
-                && queue.is_below_share(owner, pending + items.len())
-                && let Some(longest) = queue.owners.values_mut().max_by_key(|it| it.len())
-            {
-                items.extend(longest.pop_back());
-                queue.len -= 1;
-            }
-        });
-        items
-    }
-
     /// Takes out the items that are due.
     pub(crate) fn sweep(&self, now: Instant) -> Vec<Item<Stage>> {
         let mut due = Vec::new();
@@ -204,5 +169,44 @@ impl<Stage> Queues<Stage> {
             });
         }
         due
+    }
+}
+
+/// How owners share a queue, whatever the stage of its items.
+pub(crate) trait Shares {
+    /// About what part of the items would go before a new one of this owner's.
+    fn part_ahead_of(&self, kind: JobKind, owner: Owner) -> f64;
+
+    fn is_below_share(&self, kind: JobKind, owner: Owner) -> bool;
+
+    /// For each of the owner's new items at these positions, takes the newest item of whoever has
+    /// most, for as long as the owner has less than its share.
+    fn displace(&self, kind: JobKind, owner: Owner, unplaced: Range<usize>) -> Vec<Item<()>>;
+}
+
+impl<Stage> Shares for Queues<Stage> {
+    fn part_ahead_of(&self, kind: JobKind, owner: Owner) -> f64 {
+        self.with(kind, |queue| {
+            let own = queue.held_by(owner);
+            let ahead = own + (queue.owners_with(owner) - 1) * (own + 1);
+            (ahead as f64 / queue.len.max(1) as f64).min(1.0)
+        })
+    }
+
+    fn is_below_share(&self, kind: JobKind, owner: Owner) -> bool {
+        self.with(kind, |queue| queue.is_below_share(owner, 0))
+    }
+
+    fn displace(&self, kind: JobKind, owner: Owner, unplaced: Range<usize>) -> Vec<Item<()>> {
+        self.with(kind, |queue| {
+            let take = |pending| {
+                queue.is_below_share(owner, pending).then_some(())?;
+                // That one has more than the mean, which is at least one, so it keeps its turn.
+                let longest = queue.owners.values_mut().max_by_key(|it| it.len())?;
+                queue.len -= 1;
+                Some(longest.pop_back()?.at(()))
+            };
+            unplaced.map_while(take).collect()
+        })
     }
 }

@@ -12,7 +12,7 @@ pub const MAX_NAME_BYTES: usize = 32;
 pub struct BoardId(pub(crate) u64);
 
 /// One board's record.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct BoardView {
     /// The name given to [`crate::Pool::attach`], else the board's own, else its address.
     pub name: Arc<str>,

@@ -83,7 +83,10 @@ fn bid(
         now,
     };
     let mut offered = Vec::new();
-    for &bitstream in boards.iter().flat_map(|board| &board.status.agent.loadable) {
+    for &bitstream in boards
+        .iter()
+        .flat_map(|board| &board.status.view.agent.loadable)
+    {
         offered.extend((!offered.contains(&bitstream)).then_some(bitstream));
     }
     let changes: Vec<_> = (offered.into_iter().filter_map(|it| market.change_to(it))).collect();
@@ -125,7 +128,7 @@ impl Bidder<'_> {
     fn destination(&self) -> Option<Bitstream> {
         let (status, state) = (&self.status, self.status.health.state());
         let in_service = !status.leaving && (state == BoardState::Ready || state.will_be_ready());
-        let loading = status.agent.loading.as_ref().map(|(it, _)| *it);
+        let loading = status.view.agent.loading.as_ref().map(|(it, _)| *it);
         loading.or(status.held).filter(|_| in_service)
     }
 
@@ -137,22 +140,28 @@ impl Bidder<'_> {
     fn is_changing_to(&self, bitstream: Bitstream) -> bool {
         let state = self.status.health.state();
         let unsettled = matches!(state, BoardState::Loading | BoardState::SelfTest);
-        (unsettled || self.status.agent.loading.is_some()) && self.holds(bitstream)
+        (unsettled || self.status.view.agent.loading.is_some()) && self.holds(bitstream)
     }
 
     /// Whether the board would take a bid to change to this bitstream.
     fn could_change_to(&self, bitstream: Bitstream) -> bool {
         matches!(self.status.health, Health::Ready(..) | Health::Testing)
-            && self.status.agent.loading.is_none()
+            && self.status.view.agent.loading.is_none()
             && self.destination().is_some_and(|it| !it.overlaps(bitstream))
-            && self.status.agent.loadable.contains(&bitstream)
+            && self.status.view.agent.loadable.contains(&bitstream)
     }
 
     /// Lower for a board that would be missed less. Worths within a factor of two are mostly equal.
     fn reluctance(&self) -> (i32, bool, bool, &str, &str) {
-        let (pulse, name) = (&self.status.pulse, &self.status.name);
+        let (pulse, name) = (&self.status.pulse, &self.status.view.name);
         let worth = pulse.worth.log2().floor() as i32;
-        (worth, !pulse.free, !pulse.idle, name, &self.record.address)
+        (
+            worth,
+            !pulse.free,
+            !pulse.idle,
+            name,
+            &self.status.view.address,
+        )
     }
 }
 

@@ -107,13 +107,13 @@ impl<L: Link> Contact<L> {
     fn take_in(&self, report: Report) {
         let mut status = self.record.status();
         if !self.record.launched && !report.name.is_empty() {
-            status.name = shortened(&report.name);
+            status.view.name = shortened(&report.name);
         }
         if let Condition::Ready(build) = &report.condition {
             status.held = Some(build.bitstream);
         }
         (self.record.probation.declared).store(report.agent.probation, Relaxed);
-        (status.launch, status.agent) = (None, report.agent);
+        (status.launch, status.view.agent) = (None, report.agent);
         drop(status);
         self.context.boards_changed();
         self.condition

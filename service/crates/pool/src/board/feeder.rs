@@ -142,7 +142,7 @@ impl<L: Link> Feeder<L> {
                 continue;
             }
             (self.intake).publish(self.batcher.load(), mem::take(&mut self.received));
-            self.record.status().counts.queued = self.batcher.len();
+            self.record.status().view.queued = self.batcher.len();
             if sent {
                 self.context.wake_router.notify_one();
             } else if !open && self.batcher.batches() == 0 {
@@ -272,10 +272,10 @@ impl<L: Link> Feeder<L> {
         // A copy for each batch, so that all callers do not count references in one place.
         let board: Arc<str> = {
             let mut status = self.record.status();
-            status.counts.jobs += batch_size as u64;
-            status.counts.checked += run.recomputed as u64;
-            status.counts.queued = self.batcher.len();
-            (*status.name).into()
+            status.view.jobs += batch_size as u64;
+            status.view.checked += run.recomputed as u64;
+            status.view.queued = self.batcher.len();
+            (*status.view.name).into()
         };
         let metrics = &self.context.metrics;
         metrics.observe_batch(backend, batch_size, run.compute, Some(run.transfer));
@@ -321,6 +321,6 @@ impl<L> Drop for Feeder<L> {
         let in_flight = self.batcher.take_in_flight(|_| true);
         (self.context).hand_back(Handback::Failed(self.fault), in_flight);
         self.close();
-        self.record.status().counts.queued = 0;
+        self.record.status().view.queued = 0;
     }
 }

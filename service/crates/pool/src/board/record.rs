@@ -7,7 +7,7 @@ use tokio::sync::{Notify, mpsc, oneshot, watch};
 use crate::{
     contention::lock,
     device::BoardDevice,
-    link::{AgentStatus, Bid, Bitstream, BoardState, Build, Order, OrderError, Pulse},
+    link::{Bid, Bitstream, BoardState, Order, OrderError, Pulse},
     verify::verifier::Probation,
     view::{BoardId, BoardView, shortened},
 };
@@ -49,38 +49,24 @@ impl Health {
     }
 }
 
-/// The figures of [`BoardView`] that have the same names.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Counts {
-    pub(crate) queued: usize,
-    pub(crate) jobs: u64,
-    pub(crate) checked: u64,
-    pub(crate) mismatches: u64,
-    pub(crate) faults: u64,
-}
-
 #[derive(Clone)]
 pub(crate) struct Status {
-    pub(crate) name: Arc<str>,
+    /// What follows from the other fields is filled in by [`Record::view`].
+    pub(crate) view: BoardView,
     pub(crate) health: Health,
     /// The launcher's word on an agent that does not answer.
     pub(crate) launch: Option<Health>,
     /// Whether it is to be forgotten, once it has answered what it holds.
     pub(crate) leaving: bool,
-    /// What it was last tested with.
-    pub(crate) build: Option<Arc<Build>>,
     /// What its agent was last ready with, though this server may not have tested it yet.
     pub(crate) held: Option<Bitstream>,
-    pub(crate) agent: AgentStatus,
     pub(crate) pulse: Pulse,
-    pub(crate) counts: Counts,
     /// The way to its agent, which is closed while there is no connection.
     pub(crate) orders: Option<mpsc::Sender<PendingOrder>>,
 }
 
 pub(crate) struct Record {
     pub(crate) id: BoardId,
-    pub(crate) address: String,
     /// Whether this server launched the board, and so chose its name.
     pub(crate) launched: bool,
     pub(crate) probation: Arc<Probation>,
@@ -94,21 +80,22 @@ pub(crate) struct Record {
 impl Record {
     pub(crate) fn new(id: BoardId, name: Option<&str>, address: String) -> Self {
         let launch = name.map(|_| Health::Starting("launching".into()));
-        let status = Status {
+        let view = BoardView {
             name: shortened(name.unwrap_or(&address)),
+            address,
+            ..BoardView::default()
+        };
+        let status = Status {
+            view,
             health: (launch.clone()).unwrap_or_else(|| Health::Starting("connecting".into())),
             launch,
             leaving: false,
-            build: None,
             held: None,
-            agent: AgentStatus::default(),
             pulse: Pulse::default(),
-            counts: Counts::default(),
             orders: None,
         };
         Self {
             id,
-            address,
             launched: name.is_some(),
             probation: Arc::default(),
             bids: watch::Sender::default(),
@@ -128,19 +115,11 @@ impl Record {
             false => (status.health.state(), status.health.reason()),
         };
         BoardView {
-            name: Arc::clone(&status.name),
-            address: self.address.clone(),
             state,
             reason: reason.into(),
-            build: status.build.clone(),
-            agent: status.agent.clone(),
             probation: self.probation.is_on(),
-            queued: status.counts.queued,
-            jobs: status.counts.jobs,
-            checked: status.counts.checked,
-            mismatches: status.counts.mismatches,
-            faults: status.counts.faults,
             buffer_bytes: status.pulse.buffer_bytes,
+            ..status.view.clone()
         }
     }
 }

@@ -44,7 +44,7 @@ pub(crate) async fn supervise(context: Arc<Context>, record: Arc<Record>, board:
     };
     let gone = async {
         record.dismissed.notified().await;
-        while record.status().counts.queued > 0 {
+        while record.status().view.queued > 0 {
             sleep(LEAVING_POLL).await;
         }
     };
@@ -95,8 +95,8 @@ impl<L: Link> Supervisor<L> {
         let mut status = self.record.status();
         let old = mem::replace(&mut status.health, health).state();
         let in_service = matches!(old, BoardState::Ready | BoardState::SelfTest);
-        status.counts.faults += u64::from(in_service && fault.is_some());
-        let name = Arc::clone(&status.name);
+        status.view.faults += u64::from(in_service && fault.is_some());
+        let name = Arc::clone(&status.view.name);
         drop(status);
         self.context.boards_changed();
         if let Some(fault) = fault
@@ -237,7 +237,7 @@ impl<L: Link> Supervisor<L> {
     }
 
     async fn test(&mut self, runner: Runner<L>) -> Result<Feeder<L>, Fault> {
-        self.record.status().build = Some(Arc::clone(&runner.build));
+        self.record.status().view.build = Some(Arc::clone(&runner.build));
         self.set_health(Health::Testing, None);
         let probation = Arc::clone(&self.record.probation);
         let verifier = Verifier::new(runner, &self.context.settings, probation).await?;
@@ -256,9 +256,9 @@ impl<L: Link> Supervisor<L> {
         }
         let (board, in_test) = {
             let mut status = self.record.status();
-            status.counts.mismatches += u64::from(wrong);
+            status.view.mismatches += u64::from(wrong);
             (
-                Arc::clone(&status.name),
+                Arc::clone(&status.view.name),
                 matches!(status.health, Health::Testing),
             )
         };

@@ -63,7 +63,7 @@ fn take_back(router: &Router, why: Handback, items: Vec<Item<Prepared>>) {
                 }
                 item.stage.failures = Some((attempts, fault));
             }
-            router.context.metrics.count_retry(fault.into());
+            (router.context.metrics.retries).increment([Fallback::from(fault) as usize]);
             round.place(item);
         }
     });
@@ -99,7 +99,7 @@ fn sweep(router: &Router) -> Instant {
 fn dispatch(router: &Router, kind: JobKind) -> bool {
     let (table, backlog) = (router.directory.table(), &router.backlog);
     let mut round = Round::new(router, &table, kind, Survey::Soonest);
-    if let Some(failure) = round.absence().and_then(Absence::failure) {
+    if let Some(failure) = table.serving(kind).err().and_then(Absence::failure) {
         for item in backlog.pop(kind, backlog.len(kind)) {
             round.give_up(item, failure.clone());
         }

@@ -12,14 +12,17 @@ use crate::{
     item::{Admitted, Item, Prepared, finish},
     kind::JobKind,
     permit::Capacity,
-    placement::{Absence, Estimates, Needs, Route, place},
-    queue::Queues,
+    placement::{Estimates, Needs, Route, place},
+    queue::{Queues, Shares},
     request::{Failure, Fallback, Outcome, Placement},
     software::Software,
 };
 
 /// So many boards are compared for an item. A larger pool's boards take turns at being among them.
 const CANDIDATES: usize = 16;
+
+/// What has a limit of its own.
+pub(crate) type Queue = (JobKind, Placement);
 
 /// The devices, and the work that none of them has yet.
 pub(crate) struct Router {
@@ -46,6 +49,14 @@ impl Router {
             backlog: Queues::default(),
             arrivals: Counters::new("arrivals", "", labels),
             context,
+        }
+    }
+
+    /// Where work waits if no board takes it at once.
+    pub(super) fn queues_for(&self, (kind, placement): Queue) -> &dyn Shares {
+        match placement {
+            Placement::Hardware => &self.backlog,
+            _ => &self.software.group_for(kind).queues,
         }
     }
 
@@ -163,7 +174,8 @@ impl<'a> Round<'a> {
     }
 
     pub(super) fn compute<Stage>(&mut self, item: Item<Stage>, fallback: Option<Fallback>) {
-        fallback.inspect(|reason| self.router.context.metrics.count_fallback(*reason));
+        let fallbacks = &self.router.context.metrics.fallbacks;
+        fallback.inspect(|reason| fallbacks.increment([*reason as usize]));
         self.to_software.push(item.at(Admitted { fallback }));
     }
 
@@ -175,10 +187,6 @@ impl<'a> Round<'a> {
     pub(super) fn give_up(&mut self, item: Item<Prepared>, absence: Failure) {
         let fault = item.stage.failures.map(|(_, it)| Failure::BoardFailed(it));
         self.fail(item, fault.unwrap_or(absence));
-    }
-
-    pub(super) fn absence(&self) -> Option<Absence> {
-        self.estimates.boards.as_ref().err().copied()
     }
 }
 
