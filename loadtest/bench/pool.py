@@ -20,6 +20,9 @@ OVERLOADS = {
     "mceliece348864 keygen, software": "--alg mceliece348864 --op keygen --placement software",
     "ML-KEM-768 encap, a virtual board": "--placement hardware",
     "ML-KEM-768 keygen, software, batches": "--op keygen --placement software --batch-size 256",
+    "ML-KEM-768 encap, software, batches": "--placement software --batch-size 256",
+    "ML-KEM-768 keygen, software, streams": "--op keygen --placement software --mode stream",
+    "ML-KEM-768 keygen, software, unary": "--op keygen --placement software",
 }
 MIN_GOODPUT, MAX_GROWTH_MEGABYTES = 0.8, 10
 FREEZES, MAX_OUT_SECONDS = 5, 2.0

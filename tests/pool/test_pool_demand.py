@@ -11,8 +11,8 @@ AGENT_OPTIONS = [f"--hold={HOLD_S}"]
 
 def decaps(front, algorithm):
     # Default placement leaves to software what software would have to recompute.
-    placement = "hardware" if algorithm == MCELIECE else "default"
-    return Load(front, f"--alg {algorithm} --op decap --rate {RATE} --placement {placement}")
+    placement = "--placement hardware" if algorithm == MCELIECE else ""
+    return Load(front, f"--alg {algorithm} --op decap --rate {RATE} {placement}")
 
 
 def families(front):

@@ -210,7 +210,7 @@ def reload(front, board):
     return board.logged("load_draining")[loads]["batches"]
 
 
-def test_reloads_a_wrong_hwh_and_a_failed_allocation_fail_no_request(front):
+def test_reloads_a_wrong_hwh_and_a_failed_allocation_fail_no_other_request(front):
     first, second, third = front.boards
     key = mceliece.key(MCELIECE)
     with flawless_load(front):
@@ -225,12 +225,14 @@ def test_reloads_a_wrong_hwh_and_a_failed_allocation_fail_no_request(front):
         assert [row.faults for row in front.client.boards()] == faults
 
         second.switch("no-memory").touch()
-        sent = front.client.encapsulate(MCELIECE, key.public)
-        assert sent.execution.fallback_reason == "board_error"
-        assert mceliece.peer(MCELIECE).decaps(key.private, sent.ciphertext) == sent.shared_secret
-        assert "can't allocate" in front.reach(second, state="ready").reason
+        with pytest.raises(kempool.BoardUnavailableError, match="failed during the job"):
+            front.client.encapsulate(MCELIECE, key.public, placement="hardware")
         second.switch("no-memory").unlink()
-        assert front.client.encapsulate(MCELIECE, key.public).execution.board == second.name
+        assert "can't allocate" in front.reach(second, state="ready").reason
+        sent = front.client.encapsulate(MCELIECE, key.public, placement="hardware")
+        assert mceliece.peer(MCELIECE).decaps(key.private, sent.ciphertext) == sent.shared_secret
+        assert sent.execution.board == second.name
+        assert front.client.encapsulate(MCELIECE, key.public).execution.fallback_reason == "no_gain"
         front.client.pin_board(second.name, "mlkem")
         front.reach(second, state="ready", family="mlkem")
 
@@ -259,13 +261,13 @@ def test_with_all_answers_checked_a_core_that_flips_bits_harms_nobody(start_fron
     assert all(row.checked == row.jobs for row in front.client.boards())
 
 
-def test_at_one_percent_such_a_board_is_quarantined_even_across_a_restart(front):
+def test_under_default_checks_such_a_board_is_quarantined_even_across_a_restart(front):
     board = front.boards[1]
     restore(front)
     with Load(front, TRAFFIC) as load:
         load.go_on(5)
         flip_until_quarantined(front, board)
-    assert load.report["errors"] == 0
+    assert (load.report["errors"], load.report["wrong_secrets"]) == (0, 0)
     assert front.metric("kempool_board_mismatches_total", board=board.name) == 1
     board.kill()
     front.reach(board, state="down")

@@ -9,6 +9,7 @@ import pytest
 
 import kempool
 from pool_rig import MCELIECE, MLKEM, Load
+from testkit import mceliece
 from testkit.serving import wait_until
 
 AGENT_OPTIONS = ["--cached-keys=2"]
@@ -57,6 +58,7 @@ def test_nothing_grows(start_front):
         front.client.pin_board(board.name, family)
         front.reach(board, state="ready", family=family)
     mix = f"--alg {MLKEM}=60,{MCELIECE}=1 --op encap,decap --rate 12 --arrivals poisson"
+    key_bytes = len(mceliece.key(MCELIECE).public)
     samples, start = [], time.monotonic()
     with Load(front, mix) as load:
         while time.monotonic() < start + SECONDS:
@@ -64,6 +66,9 @@ def test_nothing_grows(start_front):
             # Connections come and go too.
             with kempool.Client(front.address) as visitor:
                 visitor.keygen(MLKEM, placement="software")
+                # And so do keys in a board's cache, which default placement does not use.
+                for _ in range(3):
+                    visitor.encapsulate(MCELIECE, os.urandom(key_bytes), placement="hardware")
             time.sleep(max(0, start + ROUND_SECONDS * (len(samples) + 1) - time.monotonic()))
             samples.append(measure(front))
     load.assert_flawless()

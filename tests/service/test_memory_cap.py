@@ -123,7 +123,8 @@ def test_a_capped_server_answers_or_sheds_a_million_operations_a_second(server, 
 )
 def test_the_cap_kills_a_server_whose_limit_is_lifted(tmp_path, name, limit):
     calls, end = LOADS[name]
-    with capped(tmp_path, MEMORY_BYTES="8GiB", **{limit: "1GiB"}) as server:
+    # A full queue would refuse batches whole, with replies that hold nothing.
+    with capped(tmp_path, MEMORY_BYTES="8GiB", QUEUE_ITEMS="1048576", **{limit: "1GiB"}) as server:
         resource.prlimit(server.process.pid, resource.RLIMIT_CORE, (0, 0))
         with contextlib.suppress(ConnectionError), callers(server, *calls, end=end):
             pass
