@@ -208,6 +208,11 @@ pub trait Codec: Sync {
         false
     }
 
+    /// Whether no preset has a second core or such a check, so that software must recompute answers.
+    fn has_one_core(&self) -> bool {
+        false
+    }
+
     /// Tells apart algorithms that share a variant, but whose jobs a core runs in different ways.
     fn mode(&self, _: &Algorithm) -> u8 {
         0

@@ -1,4 +1,4 @@
-//! The boards, and which of them serve each kind of job. Callers read both without a lock.
+//! The boards, and which of them serve each kind of job. Reading takes a lock only after a change.
 
 use std::sync::{
     Arc,

@@ -28,7 +28,8 @@ pub(crate) struct Capacity {
     bytes: u64,
 }
 
-/// One call's handle on a queue. Its items count references here, and not on the shared line.
+/// One call's reference to a queue's usage. Its items clone this, and so do not write to the
+/// reference count that all callers share.
 struct Source(Arc<Usage>);
 
 pub(crate) struct Permit {
@@ -61,7 +62,7 @@ impl Capacity {
         2 * items >= self.items && items + count as u64 > self.items
     }
 
-    /// A permit for nothing yet.
+    /// An empty permit, for [`Capacity::reserve`] to fill.
     pub(crate) fn permit(&self, kind: JobKind, placement: Placement) -> Permit {
         let usage = shared(|| Arc::clone(self.usage(kind, placement)));
         Permit {

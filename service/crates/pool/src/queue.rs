@@ -201,7 +201,7 @@ impl<Stage> Shares for Queues<Stage> {
         self.with(kind, |queue| {
             let take = |pending| {
                 queue.is_below_share(owner, pending).then_some(())?;
-                // That one has more than the mean, which is at least one, so it keeps its turn.
+                // The longest queue is above the mean, so it has two items or more and is not emptied.
                 let longest = queue.owners.values_mut().max_by_key(|it| it.len())?;
                 queue.len -= 1;
                 Some(longest.pop_back()?.at(()))

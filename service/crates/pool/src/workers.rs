@@ -43,8 +43,9 @@ struct Cost {
 }
 
 impl Cost {
-    /// The mean counts from so many measurements on, and spans so many.
+    /// The mean is used once there are this many measurements.
     const SETTLED: u64 = 4;
+    /// About how many of the latest measurements the mean covers.
     const SPAN: u64 = 16;
     /// No measurement enters the mean as more than so many times the recent one.
     const OUTLIER: u64 = 8;
@@ -54,7 +55,7 @@ impl Cost {
         let count = (self.count.load(Relaxed) + 1).min(Self::SPAN);
         let last = self.last.swap(new, Relaxed);
         let recent = if count == 1 { new } else { new.min(last) };
-        // The first had nothing to be held against, so the second replaces it.
+        // The first measurement cannot be tested for being an outlier, so the second replaces it.
         let kept = count.saturating_sub(2);
         let sum = self.mean.load(Relaxed) * kept + new.min(Self::OUTLIER * recent);
         self.mean.store(sum / (kept + 1), Relaxed);

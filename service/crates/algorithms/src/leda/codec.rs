@@ -6,6 +6,10 @@ use kempool_leda::Set;
 use crate::{BadOutput, Codec, Input, InputError, Job, Output, Secret};
 
 impl Codec for Set {
+    fn has_one_core(&self) -> bool {
+        true
+    }
+
     fn needs_preparing(&self) -> bool {
         true
     }

@@ -26,6 +26,10 @@ pub(super) static CODECS: [McElieceCodec; 5] = [
 ];
 
 impl Codec for McElieceCodec {
+    fn has_one_core(&self) -> bool {
+        true
+    }
+
     fn needs_preparing(&self) -> bool {
         true
     }

@@ -3,10 +3,7 @@
 //! another family's last. Only one board at a time is asked to change to a bitstream, and servers
 //! choose it by figures that the agents give to all of them, so they choose the same one.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
@@ -20,21 +17,21 @@ use crate::{
     view::BoardId,
 };
 
-const ROUND_PERIOD: Duration = Duration::from_millis(250);
+const BID_PERIOD: Duration = Duration::from_millis(250);
 /// For this long, default placement is no reason to load what a board was too slow at.
 const SLOWNESS_MEMORY: Duration = Duration::from_secs(600);
 
 /// What the loop remembers of a board.
 #[derive(Default)]
 struct Memory {
-    /// What the last round asked it to change to.
+    /// What the last bids asked it to change to.
     asked: Vec<Bitstream>,
     /// For each kind that it has served, when default placement may next be a reason to ask for it:
     /// never, if software had to recompute its answers.
     useful_from: BTreeMap<JobKind, Option<Instant>>,
 }
 
-/// A board, as one round sees it.
+/// A board, as it was when these bids were made.
 struct Bidder<'a> {
     record: &'a Record,
     status: Status,
@@ -44,14 +41,14 @@ struct Bidder<'a> {
 pub(crate) async fn run(router: &Router) {
     let mut demand = Demand::new(router.context.settings.demand_window);
     let mut memories = BTreeMap::new();
-    let [mut periods, mut rounds] = [demand.period, ROUND_PERIOD].map(interval);
+    let [mut periods, mut bids] = [demand.period, BID_PERIOD].map(interval);
     periods.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    bids.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
             biased;
             _ = periods.tick() => demand.end_period(&router.arrivals),
-            _ = rounds.tick() => memories = bid(router, &demand, memories),
+            _ = bids.tick() => memories = bid(router, &demand, memories),
         }
     }
 }
@@ -73,47 +70,47 @@ fn bid(
         board.note_usefulness(router, now);
         boards.push(board);
     }
-    let found = boards.iter().flat_map(|board| &board.memory.useful_from);
     let market = Market {
-        recomputed: found.filter(|it| it.1.is_none()).map(|it| *it.0).collect(),
         router,
         table: &router.directory.table(),
         demand,
         boards: &boards,
         now,
     };
-    let mut offered = Vec::new();
-    for &bitstream in boards
-        .iter()
-        .flat_map(|board| &board.status.view.agent.loadable)
-    {
-        offered.extend((!offered.contains(&bitstream)).then_some(bitstream));
+    let (mut offered, mut changes) = (Vec::new(), Vec::<(BoardId, Bid)>::new());
+    for &bitstream in boards.iter().flat_map(Bidder::loadable) {
+        let asked = changes.iter().any(|it| it.1.bitstream.overlaps(bitstream));
+        if !asked && !offered.contains(&bitstream) {
+            offered.push(bitstream);
+            changes.extend(market.change_to(bitstream));
+        }
     }
-    let changes: Vec<_> = (offered.into_iter().filter_map(|it| market.change_to(it))).collect();
-    let mut asked = Vec::new();
-    for board in &boards {
-        let own = changes.iter().filter(|(id, _)| *id == board.record.id);
-        let present = board.destination().and_then(|it| market.bid(board, it));
-        let bids = present.into_iter().chain(own.clone().map(|(_, bid)| *bid));
-        board.record.bids.send_replace(bids.collect());
-        asked.push(own.map(|(_, bid)| bid.bitstream).collect());
-    }
-    let remember = |(board, asked): (Bidder<'_>, _)| {
-        (
-            board.record.id,
-            Memory {
-                asked,
-                ..board.memory
-            },
-        )
+    let own = |board: BoardId| {
+        changes
+            .iter()
+            .filter(move |it| it.0 == board)
+            .map(|it| it.1)
     };
-    boards.into_iter().zip(asked).map(remember).collect()
+    for board in &boards {
+        let present = board.destination().and_then(|it| market.bid(board, it));
+        let bids = present.into_iter().chain(own(board.record.id));
+        board.record.bids.send_replace(bids.collect());
+    }
+    memories.clear();
+    for mut board in boards {
+        board.memory.asked = own(board.record.id).map(|bid| bid.bitstream).collect();
+        memories.insert(board.record.id, board.memory);
+    }
+    memories
 }
 
 impl Bidder<'_> {
     fn note_usefulness(&mut self, router: &Router, now: Instant) {
-        let Health::Ready(device, _) = &self.status.health else {
-            return;
+        let device = match &self.status.health {
+            Health::Ready(device, _) => device,
+            // Its agent may come back with other bitstreams.
+            Health::Down(_) => return self.memory.useful_from.clear(),
+            _ => return,
         };
         for kind in JobKind::all() {
             if let Some(estimate) = device.estimate(kind, now) {
@@ -122,6 +119,10 @@ impl Bidder<'_> {
                 self.memory.useful_from.insert(kind, from);
             }
         }
+    }
+
+    fn loadable(&self) -> &[Bitstream] {
+        &self.status.view.agent.loadable
     }
 
     /// The bitstream that the board holds or is changing to, unless it is out of service.
@@ -148,7 +149,7 @@ impl Bidder<'_> {
         matches!(self.status.health, Health::Ready(..) | Health::Testing)
             && self.status.view.agent.loading.is_none()
             && self.destination().is_some_and(|it| !it.overlaps(bitstream))
-            && self.status.view.agent.loadable.contains(&bitstream)
+            && self.loadable().contains(&bitstream)
     }
 
     /// Lower for a board that would be missed less. Worths within a factor of two are mostly equal.
@@ -170,38 +171,34 @@ struct Market<'a> {
     table: &'a Table,
     demand: &'a Demand,
     boards: &'a [Bidder<'a>],
-    /// What software had to recompute for some board, and so is not tried on the others.
-    recomputed: BTreeSet<JobKind>,
     now: Instant,
 }
 
 impl Market<'_> {
-    /// The board to ask for this bitstream, and its bid. None while the last one asked is at it.
+    /// The board to ask for this bitstream, and its bid. None is asked while another changes to it.
     fn change_to(&self, bitstream: Bitstream) -> Option<(BoardId, Bid)> {
-        if self.boards.iter().any(|it| it.is_changing_to(bitstream)) {
+        let boards = || self.boards.iter();
+        if boards().any(|it| it.is_changing_to(bitstream)) {
             return None;
         }
-        let able = || {
-            self.boards
-                .iter()
-                .filter(|it| it.could_change_to(bitstream))
-        };
-        let bids = able().filter_map(|board| Some((board, self.bid(board, bitstream)?)));
+        let able = boards().filter(|it| it.could_change_to(bitstream));
+        let bids = able.filter_map(|board| Some((board, self.bid(board, bitstream)?)));
         let (best, bid) = bids.min_by_key(|(board, _)| board.reluctance())?;
-        // A board that was asked may have begun to load, and not yet said so. This round withdraws
+        // A board that was asked may have begun to load, and not yet said so. These bids withdraw
         // that request, and only the next may ask another.
-        let mut others = able().filter(|board| board.record.id != best.record.id);
-        let asked_elsewhere = others.any(|board| board.memory.asked.contains(&bitstream));
-        (!asked_elsewhere).then_some((best.record.id, bid))
+        let others = boards().filter(|board| board.record.id != best.record.id);
+        let mut asked = others.flat_map(|board| &board.memory.asked);
+        (!asked.any(|it| it.overlaps(bitstream))).then_some((best.record.id, bid))
     }
 
     fn bid(&self, board: &Bidder<'_>, bitstream: Bitstream) -> Option<Bid> {
-        let backlog = &self.router.backlog;
+        let (backlog, settings) = (&self.router.backlog, &self.router.context.settings);
+        let avoids_one_core = settings.cross_check && settings.checked_share < 1.0;
         let kinds: Vec<_> = JobKind::all().filter(|it| it.runs_on(bitstream)).collect();
         let hardware = || kinds.iter().map(|&kind| (kind, true));
         let useful = |kind: &&JobKind| match board.memory.useful_from.get(kind) {
             Some(from) => from.is_some_and(|it| it <= self.now),
-            None => !self.recomputed.contains(kind),
+            None => !(avoids_one_core && kind.hardware().is_some_and(|it| it.codec.has_one_core())),
         };
         let default = kinds.iter().filter(useful).map(|&kind| (kind, false));
         let waiting = kinds.iter().map(|&kind| backlog.len(kind)).sum();

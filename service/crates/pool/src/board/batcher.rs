@@ -55,8 +55,8 @@ impl Load {
     ) -> Option<Estimate> {
         let speed = &self.speed;
         let cycles = Some(speed.cycles(kind)).filter(|cycles| *cycles > 0)?;
-        let (queued, step) = (self.queued + arriving, speed.compute_time(cycles));
-        let queued_time = speed.compute_time(self.queued_cycles + arriving_cycles);
+        let (queued, step) = (self.queued + arriving, speed.work_time(cycles, 1));
+        let queued_time = speed.work_time(self.queued_cycles + arriving_cycles, queued);
         // A board that is overdue is taken to need as long again, so work soon goes elsewhere.
         let in_flight = self.expected.map_or(Duration::ZERO, |(first, last)| {
             (last - now).saturating_sub(speed.overhead()) + (now - first)
@@ -65,9 +65,9 @@ impl Load {
         let by_cores = (speed.width.ceil() as usize).saturating_sub(queued);
         let cached = kind.hardware().is_some_and(|it| it.caches_public_keys);
         Some(Estimate {
-            wait: in_flight + queued_time + speed.check_time(queued),
+            wait: in_flight + queued_time,
             job: speed.time(cycles as f64) + speed.check_time(1),
-            step: step + speed.check_time(1),
+            step,
             overhead: speed.overhead(),
             queued,
             batch_size: self.limit.jobs,
@@ -184,7 +184,7 @@ impl Batcher {
         self.in_flight.last().is_some_and(|last| {
             last.full
                 && self.queue.len() >= last.items.len()
-                && speed.overhead() > speed.compute_time(last.cycles)
+                && speed.overhead() > speed.work_time(last.cycles, 0)
         })
     }
 
@@ -216,8 +216,9 @@ impl Batcher {
             size = size + item.job.encode().footprint();
             let too_long = cycles > 0
                 && size.jobs as f64 > speed.width
-                && (speed.compute_time(total) >= MAX_BATCH_TIME
-                    || !late_anyway && speed.latency(total, cycles) > time_left);
+                && (speed.work_time(total, count) >= MAX_BATCH_TIME
+                    || !late_anyway
+                        && speed.latency(total, cycles) + speed.check_time(count) > time_left);
             // The self-test has shown that one job of each kind fits.
             if count > 0 && (too_long || !size.fits(&self.load.limit)) {
                 break;

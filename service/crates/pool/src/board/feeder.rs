@@ -209,11 +209,11 @@ impl<L: Link> Feeder<L> {
             return false;
         };
         let items = batch.items.iter().flatten();
-        let (jobs, wishes) = items.map(|it| (Arc::clone(&it.job), it.recompute)).unzip();
+        let (jobs, rules) = items.map(|it| (Arc::clone(&it.job), it.recompute)).unzip();
         let batch = Some(batch.id);
         let (verifier, timeout) = (Arc::clone(&self.verifier), self.timeout(None));
         self.running.spawn(async move {
-            let run = verifier.run(jobs, wishes, timeout).await;
+            let run = verifier.run(jobs, rules, timeout).await;
             Completion { batch, alone, run }
         });
         true
@@ -293,7 +293,7 @@ impl<L: Link> Feeder<L> {
                     queue: batch.started - item.arrived + run.wait,
                     transfer: run.transfer,
                     compute: run.compute,
-                    check: run.check,
+                    check: run.check.unwrap_or_default(),
                 },
             };
             let output = job.output;

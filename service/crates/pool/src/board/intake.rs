@@ -45,7 +45,7 @@ impl Intake {
         (Arc::new(intake), receiver)
     }
 
-    /// Publishes a load, which for the first time counts so many items and cycles.
+    /// Publishes a load. These items and cycles are now part of it, and no longer arriving.
     pub(super) fn publish(&self, load: Load, (items, cycles): (usize, u64)) {
         let load = Arc::new(load);
         shared(|| {

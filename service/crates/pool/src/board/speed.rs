@@ -62,7 +62,9 @@ impl Speed {
         }
         (self.cycle).record(run.compute.as_secs_f64() / longest.max(total / self.cores));
         (self.overhead).record((run.transfer + run.wait * alone.into()).as_secs_f64());
-        (self.check).record(run.check.as_secs_f64() / run.jobs.len() as f64);
+        if let Some(check) = run.check {
+            (self.check).record(check.as_secs_f64() / run.jobs.len() as f64);
+        }
     }
 
     /// What one job takes, or zero if the board has never run this kind.
@@ -83,9 +85,9 @@ impl Speed {
         bounded(self.check.get() * answers as f64)
     }
 
-    /// The time in which all cores together work off `cycles` of callers' jobs.
-    pub(super) fn compute_time(&self, cycles: u64) -> Duration {
-        self.time(cycles as f64 / self.width)
+    /// The time for all cores to work off `cycles` of callers' jobs, and to check so many answers.
+    pub(super) fn work_time(&self, cycles: u64, answers: usize) -> Duration {
+        self.time(cycles as f64 / self.width) + self.check_time(answers)
     }
 
     pub(super) fn time(&self, cycles: f64) -> Duration {

@@ -1,4 +1,4 @@
-//! Keeps one board connected, and its health true.
+//! Keeps one board connected, tests it, and publishes its health.
 
 use std::{convert::Infallible, future::pending, mem, sync::Arc, time::Duration};
 
@@ -191,7 +191,7 @@ impl<L: Link> Supervisor<L> {
         self.set_health(Health::Reported(state, reason), fault);
     }
 
-    /// Tests the board, then feeds it until it fails or its agent has other plans.
+    /// Tests the board, then feeds it until it fails or its agent reports another state.
     async fn serve(&mut self, contact: &Contact<L>, build: &Build) -> Result<(), Fault> {
         let replaced = |it: &Condition| !matches!(it, Condition::Ready(same) if same == build);
         let feeder = tokio::select! {

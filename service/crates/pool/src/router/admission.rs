@@ -18,26 +18,31 @@ use crate::{
 /// never refuses part of a batch for being late.
 pub(crate) fn admit(router: &Router, call: &Arc<Call>, requests: Vec<Request>) {
     let table = router.directory.table();
-    for requests in grouped(requests, |it| (JobKind::of(&it.job), it.placement)) {
+    for mut requests in grouped(requests, |it| (JobKind::of(&it.job), it.placement)) {
         let (kind, placement) = (JobKind::of(&requests[0].job), requests[0].placement);
         let (queue, owner, count) = ((kind, placement), call.owner, requests.len());
         count_arrivals(router, queue, count);
-        let mut round = Round::new(router, &table, kind, Survey::Some);
+        let mut round = Round::new(router, &table, kind, Survey::InTurn);
         let soonest = requests.iter().map(|request| request.deadline).min();
         let wait = wait(router, &round, queue, owner, soonest.unwrap_or(round.now));
 
-        let sizes = || requests.iter().map(|request| request.job.input_bytes());
+        let size = |request: &Request| request.job.input_bytes();
         let mut room = router.capacity.permit(kind, placement);
-        let mut fitted = router.capacity.reserve(&mut room, sizes());
+        let mut fitted = router
+            .capacity
+            .reserve(&mut room, requests.iter().map(size));
         if fitted < count {
-            for mut item in router
-                .queues_for(queue)
-                .displace(kind, owner, fitted..count)
-            {
+            // Work that would be late anyway must not push another owner's out.
+            let is_late = |request: &Request| wait >= (request.deadline - round.now) / 2;
+            requests.sort_by_key(is_late);
+            let unplaced = fitted..requests.partition_point(|request| !is_late(request));
+            for mut item in router.queues_for(queue).displace(kind, owner, unplaced) {
                 room.absorb(&mut item.permit);
                 round.fail(item, Failure::QueueFull);
             }
-            fitted = router.capacity.reserve(&mut room, sizes());
+            fitted = router
+                .capacity
+                .reserve(&mut room, requests.iter().map(size));
         }
         for (index, request) in requests.into_iter().enumerate() {
             let item = Item::new(request, call, &mut room, round.now);
@@ -63,8 +68,8 @@ fn route(round: &mut Round<'_>, mut item: Item<Admitted>, wait: Duration) {
         }
         Route::Software(reason) => round.compute(item, reason),
         _ if item.job.needs_preparing() => {
-            if let Route::Board(_, patience) = route {
-                item.due = round.now + patience;
+            if let Route::Board(_, time_allowed) = route {
+                item.due = round.now + time_allowed;
             }
             round.to_prepare.push(item);
         }
@@ -89,9 +94,11 @@ pub(crate) fn refusal(
         return Some(Failure::QueueFull);
     }
     let table = router.directory.table();
-    let round = Round::new(router, &table, kind, Survey::Some);
-    let boards_may_help = placement == Placement::Default && round.estimates.boards.is_ok();
-    let late = wait(router, &round, queue, owner, deadline) > (deadline - round.now) / 2;
+    let round = Round::new(router, &table, kind, Survey::InTurn);
+    let mut boards = round.estimates.boards.iter().flatten();
+    let boards_may_help = placement == Placement::Default && boards.any(|it| !it.recomputed);
+    let time_left = deadline - round.now;
+    let late = !time_left.is_zero() && wait(router, &round, queue, owner, deadline) > time_left / 2;
     (late && !boards_may_help).then_some(Failure::Overloaded)
 }
 

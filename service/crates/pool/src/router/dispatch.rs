@@ -17,20 +17,43 @@ use crate::{
 
 /// Hardware-placed work is given up after failing this often, in case it is the cause.
 const MAX_ATTEMPTS: u8 = 3;
+/// While several kinds wait for boards, each gets so many items in at a time.
+const TURN_ITEMS: usize = 16;
 /// While any work waits, its deadlines are looked at this often.
 const SWEEP_PERIOD: Duration = Duration::from_millis(5);
 
 pub(crate) async fn run(router: &Router, handbacks: &mut Handbacks) {
     let mut next_sweep = Instant::now();
+    // The kind whose last turn at the boards is longest ago goes first.
+    let (mut served, mut turns) = ([0_u64; JobKind::COUNT], 0);
     loop {
         tokio::select! {
             Some((why, items)) = handbacks.recv() => take_back(router, why, items),
             () = router.context.wake_router.notified() => {}
             () = sleep_until(next_sweep) => next_sweep = sweep(router),
         }
-        for (kind, _) in router.backlog.waiting() {
-            next_sweep = next_sweep.min(Instant::now() + SWEEP_PERIOD);
-            while dispatch(router, kind) {}
+        loop {
+            let mut kinds: Vec<_> = router.backlog.waiting().map(|(kind, _)| kind).collect();
+            kinds.sort_by_key(|kind| served[kind.0]);
+            let (most, before) = (
+                if kinds.len() > 1 {
+                    TURN_ITEMS
+                } else {
+                    usize::MAX
+                },
+                turns,
+            );
+            for kind in kinds {
+                next_sweep = next_sweep.min(Instant::now() + SWEEP_PERIOD);
+                if dispatch(router, kind, most) {
+                    turns += 1;
+                    served[kind.0] = turns;
+                }
+            }
+            // Under steady load there is always more, and handbacks and sweeps must not wait for it.
+            if turns == before || !handbacks.is_empty() || next_sweep <= Instant::now() {
+                break;
+            }
         }
     }
 }
@@ -43,7 +66,7 @@ fn for_each<Stage>(
 ) {
     for items in grouped(items, |item| item.kind) {
         let table = router.directory.table();
-        let mut round = Round::new(router, &table, items[0].kind, Survey::Some);
+        let mut round = Round::new(router, &table, items[0].kind, Survey::InTurn);
         items.into_iter().for_each(|item| act(&mut round, item));
     }
 }
@@ -94,9 +117,9 @@ fn sweep(router: &Router) -> Instant {
     now + if busy { SWEEP_PERIOD } else { CANCEL_CHECK }
 }
 
-/// Hands waiting work to boards while the best for it has room, or ends it if no board can be
-/// expected. Returns whether other boards, which this round left out, may have room too.
-fn dispatch(router: &Router, kind: JobKind) -> bool {
+/// Hands up to `most` waiting items to boards, while the best for them has room, or ends them all
+/// if no board can be expected. Returns whether any went to a board.
+fn dispatch(router: &Router, kind: JobKind, most: usize) -> bool {
     let (table, backlog) = (router.directory.table(), &router.backlog);
     let mut round = Round::new(router, &table, kind, Survey::Soonest);
     if let Some(failure) = table.serving(kind).err().and_then(Absence::failure) {
@@ -105,11 +128,11 @@ fn dispatch(router: &Router, kind: JobKind) -> bool {
         }
         return false;
     }
-    let mut moved = false;
+    let mut moved = 0;
     while let Some(needs) = backlog.peek(kind, |item| round.needs_with_key(item)) {
         // Items without a cached key are all alike here, so they are placed before they are taken.
-        let (most, mut boards) = (needs.key.map_or(backlog.len(kind), |_| 1), Vec::new());
-        while boards.len() < most
+        let (alike, mut boards) = (needs.key.map_or(backlog.len(kind), |_| 1), Vec::new());
+        while boards.len() < alike.min(most - moved)
             && let Route::Board(index, _) = place(&needs, &round.estimates)
         {
             round.estimates.assign(index, &needs);
@@ -118,10 +141,10 @@ fn dispatch(router: &Router, kind: JobKind) -> bool {
         if boards.is_empty() {
             break;
         }
-        moved = true;
+        moved += boards.len();
         for (item, index) in backlog.pop(kind, boards.len()).into_iter().zip(boards) {
             round.send(index, item);
         }
     }
-    moved && round.scale > 1.0
+    moved > 0
 }

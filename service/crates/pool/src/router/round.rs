@@ -20,8 +20,10 @@ use crate::{
 
 /// So many boards are compared for an item. A larger pool's boards take turns at being among them.
 const CANDIDATES: usize = 16;
+/// How far the first candidate moves each time. A large prime reaches every board of any pool.
+const STRIDE: usize = 7919;
 
-/// What has a limit of its own.
+/// Names a queue for the purpose of its limits.
 pub(crate) type Queue = (JobKind, Placement);
 
 /// The devices, and the work that none of them has yet.
@@ -71,7 +73,7 @@ impl Router {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Survey {
     /// Some, in turn, so that the cost does not grow with the pool.
-    Some,
+    InTurn,
     /// All, of which it keeps those that are free soonest.
     Soonest,
 }
@@ -100,8 +102,8 @@ impl<'a> Round<'a> {
         // Any board may be the one that has a large key.
         let keyed = kind.hardware().is_some_and(|it| it.caches_public_keys);
         let most = if keyed { all.len() } else { CANDIDATES };
-        let (start, count) = match survey == Survey::Some && all.len() > most {
-            true => (TURN.replace((TURN.get() + most) % all.len()), most),
+        let (start, count) = match survey == Survey::InTurn && all.len() > most {
+            true => (TURN.replace((TURN.get() + STRIDE) % all.len()), most),
             false => (0, all.len()),
         };
         let boards = (start..start + count).map(|index| &all[index % all.len()]);
@@ -158,11 +160,11 @@ impl<'a> Round<'a> {
         match place(&needs, &self.estimates) {
             Route::Software(reason) => self.compute(item, reason),
             Route::Fail(failure) => self.give_up(item, failure),
-            Route::Board(index, patience)
+            Route::Board(index, time_allowed)
                 if !(self.has_backlog && item.placement == Placement::Hardware) =>
             {
                 self.estimates.assign(index, &needs);
-                item.due = self.now + patience;
+                item.due = self.now + time_allowed;
                 self.send(index, item);
             }
             Route::Board(..) | Route::Wait => self.to_backlog.push(item),

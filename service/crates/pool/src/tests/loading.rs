@@ -191,13 +191,26 @@ async fn a_board_gives_up_a_bitstream_at_which_it_is_too_slow() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn one_board_tries_and_all_give_up_a_bitstream_whose_answers_must_be_recomputed() {
+async fn each_board_gives_up_for_good_a_bitstream_whose_answers_must_be_recomputed() {
     let mut builds = [0, 1].map(|index| Mock::build_for(&ALGORITHMS[index]));
     builds[1].cores = 1;
     let boards = [(); 2].map(|()| Mock::with_builds(ms(1), builds.to_vec()));
     let pool = ready_pool(&boards.each_ref()).await;
     offer(&pool, [1, 9, 0], Placement::Default, 900).await;
-    assert_eq!((shares(&boards), loads(&boards)), ([2, 0, 0], 2));
+    assert_eq!((shares(&boards), loads(&boards)), ([2, 0, 0], 4));
+}
+
+#[tokio::test(start_paused = true)]
+async fn default_work_moves_no_board_to_a_family_with_one_core() {
+    for (share, expected) in [(0.01, 0), (1.0, 1)] {
+        let board = Mock::loadable(ms(1));
+        let pool = checking_pool(share, &[&board]).await;
+        for _ in 0..30 {
+            in_order(large_decaps(&pool, Placement::Default, MINUTE)).await;
+            sleep(ms(900)).await;
+        }
+        assert_eq!(board.loads(), expected);
+    }
 }
 
 #[tokio::test(start_paused = true)]

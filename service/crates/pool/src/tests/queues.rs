@@ -198,3 +198,31 @@ async fn at_ten_times_overload_the_surplus_is_refused_at_once_and_the_rest_is_an
         assert!(deepest <= deadline.div_duration_f64(ms(50)), "{deepest}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_flood_of_one_kind_leaves_other_kinds_their_turns_on_a_board() {
+    for job_time in [ms(2), ms(300)] {
+        let pool = ready_pool(&[&Mock::new(job_time)]).await;
+        let _flood = submit_jobs(&pool, encaps(1000), Placement::Hardware, 60 * MINUTE);
+        for operation in [Operation::Keygen, Operation::Decap] {
+            let jobs = sample_jobs(&ALGORITHMS[0], operation, 1, 0);
+            assert!(
+                in_order(submit_jobs(&pool, jobs, Placement::Hardware, MINUTE)).await[0].is_ok()
+            );
+        }
+        assert!(metric(&pool, "kempool_operations_total", &["encap"]) < 600.0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn work_that_is_late_already_pushes_no_other_callers_out() {
+    let mut settings = settings();
+    settings.limits.queue_items = 20;
+    let board = starting_board();
+    let pool = pool_of(&settings, &[&board]);
+    let full = submit(&pool, 20, Placement::Hardware);
+    let late = submit_jobs(&pool, encaps(5), Placement::Hardware, Duration::ZERO);
+    assert_eq!(routes(late).await, [const { Err(Failure::Deadline) }; 5]);
+    board.revive();
+    assert_eq!(routes(full).await, [ON_BOARD; 20]);
+}

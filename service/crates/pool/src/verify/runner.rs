@@ -18,8 +18,8 @@ use crate::{
     verify::patience::within,
 };
 
-/// What the agent's pulses say for a batch that is late: the cycles that the hardware has spent on
-/// it, if they are advancing.
+/// The cycles that the hardware has spent on its present batch, by the agent's last pulse. It is 0
+/// while another server's batch runs, and `u64::MAX` if the count has stopped, which ends the wait.
 pub(crate) struct Progress(AtomicU64);
 
 impl Default for Progress {
@@ -66,7 +66,8 @@ pub(crate) struct Run {
     pub(crate) wait: Duration,
     pub(crate) compute: Duration,
     pub(crate) transfer: Duration,
-    pub(crate) check: Duration,
+    /// Only callers' batches have one.
+    pub(crate) check: Option<Duration>,
 }
 
 /// The way to one board while it holds one build.
@@ -105,7 +106,7 @@ impl<L: Link> Runner<L> {
             wait,
             compute,
             transfer: total - compute - wait,
-            check: Duration::ZERO,
+            check: None,
         })
     }
 }

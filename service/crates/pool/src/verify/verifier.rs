@@ -145,20 +145,20 @@ impl<L: Link> Verifier<L> {
     pub(crate) async fn run(
         &self,
         jobs: Vec<Arc<Job>>,
-        wishes: Vec<Recompute>,
+        rules: Vec<Recompute>,
         timeout: Timeout,
     ) -> Result<Run, Fault> {
         let share = self.checked_share.max(self.probation.is_on().into());
         // Where software repeats every job, a second core has nothing to add.
         let doubled =
-            self.method == Method::TwoCores && (share < 1.0 || wishes.contains(&Recompute::Never));
+            self.method == Method::TwoCores && (share < 1.0 || rules.contains(&Recompute::Never));
         let mut run = self.run_work(&jobs, doubled, timeout).await?;
 
         let (start, sampled) = (Instant::now(), sample(jobs.len(), share));
         let (mut on_host, mut on_board) = (Vec::new(), Vec::new());
-        for (index, (wish, sampled)) in wishes.into_iter().zip(sampled).enumerate() {
+        for (index, (rule, sampled)) in rules.into_iter().zip(sampled).enumerate() {
             let unchecked = self.method != Method::DecodeOnly && !run.jobs[index].confirmed;
-            match wish {
+            match rule {
                 Recompute::Never => on_board.extend(unchecked.then_some(index)),
                 Recompute::AsNeeded if !unchecked && !sampled => {}
                 Recompute::AsNeeded | Recompute::Always => on_host.push(index),
@@ -168,6 +168,9 @@ impl<L: Link> Verifier<L> {
         for group in on_board.chunks(if doubled { 1 } else { jobs.len() }) {
             let again: Vec<_> = group.iter().map(|&at| Arc::clone(&jobs[at])).collect();
             let second = self.run_work(&again, doubled, timeout).await?;
+            if doubled && !second.jobs[0].confirmed {
+                return Err(FaultKind::BadReply.because("a lone job ran twice on one core"));
+            }
             for (&at, ran) in group.iter().zip(&second.jobs) {
                 compare(&jobs[at], &run.jobs[at].output, Some(&ran.output))?;
             }
@@ -179,11 +182,8 @@ impl<L: Link> Verifier<L> {
             run.recomputed = on_host.len();
             let recompute = spawn_blocking(move || {
                 for at in on_host {
-                    compare(
-                        &jobs[at],
-                        &run.jobs[at].output,
-                        jobs[at].run().ok().as_ref(),
-                    )?;
+                    let expected = jobs[at].run().ok();
+                    compare(&jobs[at], &run.jobs[at].output, expected.as_ref())?;
                 }
                 Ok(run)
             });
@@ -191,7 +191,7 @@ impl<L: Link> Verifier<L> {
             run = recompute.await.map_err(panicked)??;
             self.probation.credit(run.recomputed);
         }
-        run.check = start.elapsed();
+        run.check = Some(start.elapsed());
         Ok(run)
     }
 
