@@ -33,7 +33,8 @@ pub(crate) fn admit(router: &Router, call: &Arc<Call>, requests: Vec<Request>) {
             .reserve(&mut room, requests.iter().map(size));
         if fitted < count {
             // Work that would be late anyway must not push another owner's out.
-            let is_late = |request: &Request| wait >= (request.deadline - round.now) / 2;
+            let is_late =
+                |it: &Request| it.deadline <= round.now || wait > (it.deadline - round.now) / 2;
             requests.sort_by_key(is_late);
             let unplaced = fitted..requests.partition_point(|request| !is_late(request));
             for mut item in router.queues_for(queue).displace(kind, owner, unplaced) {
