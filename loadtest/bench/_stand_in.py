@@ -68,6 +68,7 @@ def stand_ins(
             command = [KEMPOOL, "pki", "init", str(folder)]
             subprocess.run(command, env=ENVIRONMENT, stdout=subprocess.DEVNULL, check=True)
             options["tls"], flags = folder, ["--config", f"{folder}/kempool.toml"]
+            flags += ["--data-dir", f"{folder}/data"]  # Where its key store is.
             admin = kempool.Tls(folder / "ca.pem", folder / "admin.pem", folder / "admin.key")
         else:
             (folder / "policy.toml").write_text(_POLICY)

@@ -8,7 +8,7 @@ use kempool_proto::v1::{
 };
 use kempool_settings::Limits;
 use prost::Message;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::{
@@ -16,7 +16,9 @@ use crate::{
     errors::ApiError,
     key_use::KeyUse,
     memory::{CALL_BYTES, Claim, ITEM_BYTES},
-    named, replies,
+    named,
+    overload::RefusalPacer,
+    replies,
     requests::{Intake, count_by_queue},
     revocation::UntilRevoked,
     rights,
@@ -29,6 +31,7 @@ pub(crate) struct Kem {
     pub(crate) keys: Option<Arc<Keys>>,
     pub(crate) limits: Limits,
     pub(crate) offer: Offer,
+    pub(crate) refusals: Arc<RefusalPacer>,
 }
 
 impl Kem {
@@ -123,8 +126,15 @@ impl Kem {
         });
         let admissions: Vec<_> = admissions.collect();
         drop(lookups);
-        if let Some(counts) = count_by_queue(&batch.operations, &admissions, self.offer) {
-            self.pool.screen(context.owner, &counts, context.deadline)?;
+        if let Some(counts) = count_by_queue(&batch.operations, &admissions, self.offer)
+            && let Err(failure) = self.pool.screen(context.owner, &counts, context.deadline)
+        {
+            let delay = (self.refusals).delay((count, batch.encoded_len()), context.deadline);
+            drop((batch, admissions, requests, results));
+            if !delay.is_zero() {
+                sleep(delay).await;
+            }
+            return Err(failure.into());
         }
         if (admissions.iter()).any(|it| matches!(it, Ok(Some(Lookup::Loading(_))))) {
             claim.resize(batch.encoded_len() + count * ITEM_BYTES)?;

@@ -17,6 +17,7 @@ mod listener;
 mod logging;
 mod memory;
 mod named;
+mod overload;
 mod peer;
 mod replies;
 mod requests;

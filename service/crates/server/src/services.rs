@@ -10,6 +10,7 @@ use kempool_proto::v1::{
     pool_service_server::PoolServiceServer,
 };
 use kempool_settings::Settings;
+use tokio::runtime::Handle;
 use tonic::{
     Status,
     codegen::{BoxFuture, Service},
@@ -28,6 +29,7 @@ use crate::{
     kem::Kem,
     key_service::KeyService,
     layers::{GrpcRequest, GrpcResponse},
+    overload::RefusalPacer,
 };
 
 type Handler = Box<dyn Fn(GrpcRequest) -> BoxFuture<GrpcResponse, Infallible> + Send + Sync>;
@@ -53,6 +55,7 @@ impl Services {
             keys: keys.clone(),
             limits,
             offer: settings.research_algorithms,
+            refusals: Arc::new(RefusalPacer::new(Handle::current().metrics().num_workers())),
         });
         let keys = KeyService::new(Arc::clone(pool), settings.research_algorithms, keys);
         let handlers = vec![

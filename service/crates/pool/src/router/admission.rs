@@ -26,7 +26,7 @@ pub(crate) fn admit(router: &Router, call: &Arc<Call>, requests: Vec<Request>) {
         let soonest = requests.iter().map(|request| request.deadline).min();
         let wait = wait(router, &round, queue, owner, soonest.unwrap_or(round.now));
 
-        let size = |request: &Request| request.job.input_bytes();
+        let size = |request: &Request| request.job.own_bytes();
         let mut room = router.capacity.permit(kind, placement);
         let mut fitted = router
             .capacity
