@@ -60,7 +60,8 @@ def shared() -> bool:
             rounds = []
             for _ in range(ROUNDS):
                 before = rig.shared_seconds()
-                load = f"--batch-size 256 --concurrency 8 --verify off --placement {place}"
+                load = "--batch-size 256 --concurrency 8 --verify off"
+                load += "" if place == "default" else f" --placement {place}"
                 result = rig.load(f"{load} --duration {ROUND_SECONDS}s")
                 each = (rig.shared_seconds() - before) / result["succeeded"] * 1e9
                 rounds.append((each, each / 1e3 / result["server_us"]))
