@@ -95,15 +95,16 @@ def flood(folder, cap, name, connections, rest_connections):
                 rest.result()
                 used = server.metric("kempool_memory_used_bytes")
                 assert used > server.metric("kempool_memory_budget_bytes") / 2
-                flooded = process.memory_info().rss
+                flooded = process.memory_info()
             finally:
                 is_over.set()
             slowest_probe = modest.result()
 
         wait_until(lambda: server.metric("kempool_memory_used_bytes") < MIB, "the budget")
         wait_until(lambda: process.memory_info().rss < idle + 64 * MIB, "the memory to return")
-        sizes = [size // MIB for size in (idle, flooded, process.memory_info().rss)]
-        print(f"{name}: {sizes} MiB before, during and after; slowest probe {slowest_probe:.2f} s")
+        sizes = [size // MIB for size in (idle, flooded.rss, process.memory_info().rss)]
+        print(f"{name}: {sizes} MiB resident before, during and after", end="; ")
+        print(f"{flooded.data // MIB} MiB of data; slowest probe {slowest_probe:.2f} s")
 
 
 def test_a_small_server_outlasts_unread_streams_and_rest_replies(tmp_path):

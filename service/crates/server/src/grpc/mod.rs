@@ -3,6 +3,7 @@
 //! This stands on `h2`, in place of tonic's or hyper's server. Those cannot size a connection's
 //! window by the memory that is free, and they cut off a client that sends many short messages.
 
+mod gathering;
 mod inbox;
 mod paced;
 mod respond;
@@ -11,6 +12,7 @@ mod window;
 
 use std::{
     future::{pending, poll_fn},
+    io,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -110,7 +112,7 @@ async fn serve_connection(
     }
 }
 
-async fn carry(mut traffic: Traffic, signals: &Signals) -> Result<(), h2::Error> {
+async fn carry(mut traffic: Traffic, signals: &Signals) -> io::Result<()> {
     let (pings, mut is_leaving) = (traffic.connection.ping_pong(), false);
     let turns = poll_fn(|context| {
         if !is_leaving && signals.is_asked_to_leave.load(Relaxed) {

@@ -1,4 +1,4 @@
-//! Gives `h2` a few frames at a time.
+//! Divides a connection's traffic into turns: `h2` reads a few frames, and its writes leave together.
 //!
 //! Left alone, `h2` reads all that the socket has before it hands anything over. It keeps some
 //! hundreds of bytes for each frame, however short, in tables that never shrink.
@@ -6,31 +6,19 @@
 use std::{
     io::{self, IoSlice},
     pin::Pin,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
+    sync::{Arc, Mutex},
     task::{Context, Poll, ready},
 };
 
 use hyper::body::{Buf, Bytes};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::{gathering::Gathered, inbox::lock};
 use crate::listener::Socket;
 
-const FRAMES_PER_TURN: usize = 64;
+const FRAMES_PER_TURN: usize = 42;
 const PREFACE_BYTES: usize = 24;
 const FRAME_HEADER_BYTES: usize = 9;
-
-/// How many frames may still be read before the connection's task lets others run.
-#[derive(Clone, Default)]
-pub(super) struct Turn(Arc<AtomicUsize>);
-
-impl Turn {
-    pub(super) fn begin(&self) {
-        self.0.store(FRAMES_PER_TURN, Relaxed);
-    }
-}
 
 /// Follows HTTP/2's framing across reads of any size.
 struct Framing {
@@ -63,38 +51,73 @@ impl Framing {
     }
 }
 
-pub(super) struct PacedSocket {
+/// One copy goes to `h2`, and another begins and ends the turns.
+#[derive(Clone)]
+pub(super) struct PacedSocket(Arc<Mutex<State>>);
+
+struct State {
     socket: Box<dyn Socket>,
-    turn: Turn,
     framing: Framing,
+    /// How many frames may still be read before the connection's task lets others run.
+    frames_left: usize,
     /// What one read brought beyond its turn's frames.
     early: Bytes,
+    gathered: Gathered,
+    /// Within a turn, `h2`'s flushes are put off until its end.
+    is_in_turn: bool,
     /// While the peer takes nothing, nothing is read from it, or answers to it would pile up.
     is_write_blocked: bool,
+    /// Whether `h2`'s latest write has to be made again.
+    is_write_pending: bool,
 }
 
 impl PacedSocket {
-    pub(super) fn new(socket: Box<dyn Socket>, turn: Turn) -> Self {
-        turn.begin();
-        Self {
+    pub(super) fn new(socket: Box<dyn Socket>) -> Self {
+        Self(Arc::new(Mutex::new(State {
             socket,
-            turn,
             framing: Framing {
                 header: [0; FRAME_HEADER_BYTES],
                 header_bytes: 0,
                 payload_left: PREFACE_BYTES,
             },
+            frames_left: FRAMES_PER_TURN,
             early: Bytes::new(),
+            gathered: Gathered::default(),
+            is_in_turn: false,
             is_write_blocked: false,
-        }
+            is_write_pending: false,
+        })))
     }
 
-    fn note_write<T>(&mut self, context: &Context<'_>, written: Poll<T>) -> Poll<T> {
-        if self.is_write_blocked && written.is_ready() {
+    pub(super) fn begin_turn(&self) {
+        let mut state = lock(&self.0);
+        (state.frames_left, state.is_in_turn) = (FRAMES_PER_TURN, true);
+    }
+
+    /// Sends what the turn has written. If the peer does not take it all, the task is woken later.
+    pub(super) fn end_turn(&self, context: &mut Context<'_>) -> io::Result<()> {
+        let mut state = lock(&self.0);
+        state.is_in_turn = false;
+        match state.poll_flush(context) {
+            Poll::Ready(flushed) => flushed,
+            Poll::Pending => Ok(()),
+        }
+    }
+}
+
+impl State {
+    fn poll_flush(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let flushed = match self.gathered.poll_drain(&mut self.socket, context)? {
+            Poll::Ready(()) => Pin::new(&mut self.socket).poll_flush(context),
+            Poll::Pending => Poll::Pending,
+        };
+        // A long write is not gathered, so a flush can succeed while it waits.
+        let is_blocked = flushed.is_pending() || self.is_write_pending;
+        if self.is_write_blocked && !is_blocked {
             context.waker().wake_by_ref();
         }
-        self.is_write_blocked = written.is_pending();
-        written
+        self.is_write_blocked = is_blocked;
+        flushed
     }
 }
 
@@ -104,65 +127,70 @@ impl AsyncRead for PacedSocket {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let this = self.get_mut();
+        let this = &mut *lock(&self.0);
         if this.is_write_blocked {
             return Poll::Pending;
         }
-        let mut frames = this.turn.0.load(Relaxed);
-        if frames == 0 {
+        let frames = &mut this.frames_left;
+        if *frames == 0 {
             context.waker().wake_by_ref();
             return Poll::Pending;
         }
         if this.early.is_empty() {
             let start = buffer.filled().len();
             ready!(Pin::new(&mut this.socket).poll_read(context, buffer))?;
-            let end = start + this.framing.pass(&buffer.filled()[start..], &mut frames);
+            let end = start + this.framing.pass(&buffer.filled()[start..], frames);
             this.early = Bytes::copy_from_slice(&buffer.filled()[end..]);
             buffer.set_filled(end);
         } else {
             let offered = &this.early[..this.early.len().min(buffer.remaining())];
-            let passed = this.framing.pass(offered, &mut frames);
+            let passed = this.framing.pass(offered, frames);
             buffer.put_slice(&offered[..passed]);
             match passed == this.early.len() {
                 true => this.early = Bytes::new(),
                 false => this.early.advance(passed),
             }
         }
-        this.turn.0.store(frames, Relaxed);
         Poll::Ready(Ok(()))
     }
 }
 
 impl AsyncWrite for PacedSocket {
     fn poll_write(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.socket).poll_write(context, bytes);
-        self.note_write(context, written)
+        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
     }
 
     fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         context: &mut Context<'_>,
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.socket).poll_write_vectored(context, parts);
-        self.note_write(context, written)
+        let this = &mut *lock(&self.0);
+        let written = this.gathered.poll_write(&mut this.socket, context, parts);
+        this.is_write_pending = written.is_pending();
+        written
     }
 
     fn is_write_vectored(&self) -> bool {
-        self.socket.is_write_vectored()
+        true
     }
 
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let flushed = Pin::new(&mut self.socket).poll_flush(context);
-        self.note_write(context, flushed)
+    fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let mut state = lock(&self.0);
+        match state.is_in_turn {
+            true => Poll::Ready(Ok(())),
+            false => state.poll_flush(context),
+        }
     }
 
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_shutdown(context)
+    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let mut state = lock(&self.0);
+        ready!(state.poll_flush(context))?;
+        Pin::new(&mut state.socket).poll_shutdown(context)
     }
 }
 
@@ -178,11 +206,12 @@ mod tests {
         let frame = [0, 0, 3, 0, 0, 0, 0, 0, 1, 7, 8, 9];
         let sent = [&[b'P'; PREFACE_BYTES][..], &frame.repeat(200)].concat();
         for read_size in [1, 5, 12, 100, 4096] {
-            let ((mut peer, socket), turn) = (duplex(1 << 16), Turn::default());
+            let (mut peer, socket) = duplex(1 << 16);
             peer.write_all(&sent).await.unwrap();
-            let mut socket = PacedSocket::new(Box::new(socket), turn.clone());
+            let mut socket = PacedSocket::new(Box::new(socket));
+            let turns_of = socket.clone();
             let (mut received, mut buffer) = (Vec::new(), vec![0; read_size]);
-            for turns in 1..=4 {
+            for turns in 1..=5 {
                 let mut read = |buffer: &mut [u8]| {
                     tokio::task::unconstrained(socket.read(buffer)).now_or_never()
                 };
@@ -191,7 +220,7 @@ mod tests {
                 }
                 let begun = (received.len() - PREFACE_BYTES).div_ceil(frame.len());
                 assert_eq!(begun, (turns * FRAMES_PER_TURN).min(200));
-                turn.begin();
+                turns_of.begin_turn();
             }
             assert_eq!(received, sent);
         }

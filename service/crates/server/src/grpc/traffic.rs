@@ -1,6 +1,7 @@
 //! Reads one connection's frames, and starts a task for each call that is admitted.
 
 use std::{
+    io,
     pin::{Pin, pin},
     sync::{Arc, Mutex},
     task::{Context, Poll},
@@ -16,7 +17,7 @@ use tonic::body::Body;
 
 use super::{
     inbox::{self, Filler, lock},
-    paced::{PacedSocket, Turn},
+    paced::PacedSocket,
     respond::respond,
     window::{CALL_WINDOW, Window},
 };
@@ -29,6 +30,9 @@ use crate::{
 };
 
 const MAX_HEADER_BYTES: u32 = 16 << 10;
+/// How many calls that were ended early `h2` remembers, so as to ignore their late frames. By
+/// default it keeps thousands, which a flood of refused calls turns into megabytes a connection.
+const REMEMBERED_RESETS: usize = 8;
 /// How much of one call's reply may wait for the socket, beside its latest frame.
 const SEND_BUFFER_BYTES: usize = 128 << 10;
 /// What `h2`'s tables keep for each of the most calls that were ever open at once.
@@ -36,7 +40,7 @@ const TABLE_BYTES_PER_CALL: usize = 1 << 10;
 
 pub(super) struct Traffic {
     pub(super) connection: Connection<PacedSocket, Bytes>,
-    turn: Turn,
+    socket: PacedSocket,
     router: Arc<Router>,
     /// Each open call's task holds a copy, so this counts them.
     open_calls: Arc<()>,
@@ -53,20 +57,24 @@ impl Traffic {
         socket: Box<dyn Socket>,
         router: Arc<Router>,
         peer: Peer,
-    ) -> Result<Self, h2::Error> {
-        let (calls, turn) = (router.limits.connection_calls, Turn::default());
+    ) -> io::Result<Self> {
+        let (calls, socket) = (router.limits.connection_calls, PacedSocket::new(socket));
         let connection = Builder::new()
             .max_concurrent_streams(calls as u32)
             .max_pending_accept_reset_streams(calls)
+            .max_concurrent_reset_streams(REMEMBERED_RESETS)
+            // Late frames of a forgotten call count as errors, and must not cost the connection.
+            // The resets that answer them cannot pile up, since the socket is paced.
+            .max_local_error_reset_streams(None)
             .max_header_list_size(MAX_HEADER_BYTES)
             .max_send_buffer_size(SEND_BUFFER_BYTES)
             .initial_window_size(CALL_WINDOW as u32)
             // Frames never pile up in `h2`, so it need not end a connection for having too many.
             .data_frame_budget(usize::MAX)
-            .handshake(PacedSocket::new(socket, turn.clone()));
+            .handshake(socket.clone());
         Ok(Self {
-            connection: connection.await?,
-            turn,
+            connection: connection.await.map_err(io::Error::other)?,
+            socket,
             router,
             open_calls: Arc::default(),
             window: Arc::new(Mutex::new(Window::new(&peer.account))),
@@ -78,10 +86,10 @@ impl Traffic {
     }
 
     /// Takes one turn. It is ready when the connection has ended.
-    pub(super) fn poll(&mut self, context: &mut Context<'_>) -> Poll<Result<(), h2::Error>> {
-        self.turn.begin();
+    pub(super) fn poll(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.socket.begin_turn();
         while let Poll::Ready(accepted) = self.connection.poll_accept(context) {
-            match accepted.transpose()? {
+            match accepted.transpose().map_err(io::Error::other)? {
                 Some((request, sender)) => self.begin_call(request, sender, context),
                 None => return Poll::Ready(Ok(())),
             }
@@ -91,6 +99,7 @@ impl Traffic {
         if let Some(size) = resized {
             self.connection.set_target_window_size(size);
         }
+        self.socket.end_turn(context)?;
         Poll::Pending
     }
 

@@ -16,6 +16,9 @@ pub(crate) const CALL_BYTES: usize = 16 << 10;
 pub(crate) const ITEM_BYTES: usize = 512;
 /// A caller may always hold this much, so that however many others are greedy, it is not shut out.
 const ALLOWANCE: usize = 4 * CALL_BYTES;
+/// Allowances come on top of the budget, and all the full ones are at most a quarter of it. Callers
+/// who connect when those are taken get this one, which is enough for one small call at a time.
+const SMALL_ALLOWANCE: usize = 3 * CALL_BYTES / 2;
 /// Longer messages may fill only three quarters of `limits.arriving_bytes`, so they never shut
 /// shorter ones out.
 const SHORT_MESSAGE_BYTES: usize = 64 << 10;
@@ -39,6 +42,8 @@ pub(crate) struct Budget {
     held_limit: usize,
     /// By [`Use`].
     used: [AtomicUsize; 3],
+    /// How many accounts have a full allowance.
+    full_allowances: AtomicUsize,
 }
 
 impl Budget {
@@ -49,6 +54,7 @@ impl Budget {
             arriving_limit: limits.arriving_bytes,
             held_limit: limits.held_bytes,
             used: Default::default(),
+            full_allowances: AtomicUsize::new(0),
         })
     }
 
@@ -57,7 +63,11 @@ impl Budget {
     }
 
     pub(crate) fn account(self: &Arc<Self>) -> Arc<Account> {
+        let most = self.limit.load(Relaxed) / 4 / ALLOWANCE;
+        let take = |taken| (taken < most).then_some(taken + 1);
+        let taken = self.full_allowances.fetch_update(Relaxed, Relaxed, take);
         Arc::new(Account {
+            allowance: taken.map_or(SMALL_ALLOWANCE, |_| ALLOWANCE),
             budget: Arc::clone(self),
             used: Default::default(),
         })
@@ -97,6 +107,7 @@ impl Budget {
 /// limit, two get a third each, and there is room for a modest one beside them.
 pub(crate) struct Account {
     budget: Arc<Budget>,
+    allowance: usize,
     /// By [`Use`].
     used: [AtomicUsize; 3],
 }
@@ -142,17 +153,25 @@ impl Account {
                 if budget.used(purpose) > limit - reserved {
                     return Err(ApiError::too_much_arriving(limit));
                 }
-                !self.passes_budget(ALLOWANCE)
+                !self.passes_budget(self.allowance)
             }
-            Use::Held if self.passes_held_limit(ALLOWANCE) => {
+            Use::Held if self.passes_held_limit(self.allowance) => {
                 return Err(ApiError::too_much_held(budget.held_limit));
             }
-            Use::Held => !self.passes_budget(ALLOWANCE),
+            Use::Held => !self.passes_budget(self.allowance),
             Use::Connections => {
                 budget.used(purpose) <= limit.min(budget.held_limit) / 4 && budget.total() <= limit
             }
         };
         (fits.then_some(())).ok_or_else(|| ApiError::over_memory_budget(limit))
+    }
+}
+
+impl Drop for Account {
+    fn drop(&mut self) {
+        if self.allowance == ALLOWANCE {
+            self.budget.full_allowances.fetch_sub(1, Relaxed);
+        }
     }
 }
 
@@ -253,6 +272,20 @@ mod tests {
         assert_eq!(fill(&all, Use::Held).len(), 1);
         drop((greedy, modest));
         assert_eq!(all.total(), 0);
+    }
+
+    #[test]
+    fn callers_who_come_after_a_crowd_get_a_small_allowance_until_one_leaves() {
+        let all = budget(0, 0);
+        all.set_limit(8 * ALLOWANCE);
+        let may_hold = |account: &Arc<Account>| {
+            [SMALL_ALLOWANCE, ALLOWANCE].map(|bytes| account.empty_claim().resize(bytes).is_ok())
+        };
+        let accounts = [(); 3].map(|()| all.account());
+        let expected = [[true, true], [true, true], [true, false]];
+        assert_eq!(accounts.each_ref().map(may_hold), expected);
+        drop(accounts);
+        assert_eq!(may_hold(&all.account()), [true, true]);
     }
 
     #[test]

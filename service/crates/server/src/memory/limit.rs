@@ -11,7 +11,7 @@ use super::Budget;
 /// What the process takes with no caller: Python, the code, and the queues of logs and traces.
 const PROCESS_BYTES: usize = 96 << 20;
 /// What a connection takes outside the budget: its buffers, and its caller's allowance.
-const CONNECTION_BYTES: usize = 112 << 10;
+const CONNECTION_BYTES: usize = 160 << 10;
 /// A container's limit can be changed while it runs.
 const POLL: Duration = Duration::from_secs(1);
 
