@@ -23,6 +23,8 @@ pub(crate) enum Mode {
     Batch(usize),
     Stream,
     Unary,
+    /// Unary calls whose answers are not real, and so are not checked.
+    Echo,
 }
 
 /// Sends `count` operations of default placement. Calls take the connections in turn.
@@ -35,7 +37,7 @@ pub(crate) async fn send(
     let (size, in_flight) = match mode {
         Mode::Batch(size) => (size, BATCHES_IN_FLIGHT),
         Mode::Stream => (count, 1),
-        Mode::Unary => (1, CALLS_IN_FLIGHT),
+        Mode::Unary | Mode::Echo => (1, CALLS_IN_FLIGHT),
     };
     let mut calls = JoinSet::new();
     for (first, channel) in (0..count).step_by(size).zip(channels.iter().cycle()) {
@@ -68,6 +70,12 @@ async fn call(
         Mode::Unary => {
             let answer = client.encapsulate(workload.request(first)).await?;
             return workload.check(first, answer.into_inner());
+        }
+        Mode::Echo => {
+            return Ok(client
+                .encapsulate(workload.request(first))
+                .await
+                .map(drop)?);
         }
         Mode::Batch(_) => {
             let request = v1::BatchRequest::from(operations.collect::<Vec<_>>());

@@ -1,10 +1,11 @@
 //! Measures what `kempool serve` costs in software, with a policy and metrics on, in
 //! plain text and under mutual TLS.
 //!
-//! Usage: `server-cost PATH_TO_KEMPOOL [bulk] [unary] [latency] [connections]`. Exits with 1 if a
+//! Usage: `server-cost PATH_TO_KEMPOOL [bulk] [unary] [echo] [latency] [connections]`. Exits with 1 if a
 //! figure misses its limit.
 
 mod calls;
+mod echo;
 mod workload;
 
 use std::{
@@ -44,6 +45,8 @@ const BULK: [(&str, &str, Kind, f64, usize); 4] = [
 /// With fresh keys, over whichever library is faster.
 const MAX_OVER_FASTEST: f64 = 1.35;
 const MIN_UNDER_GRPCIO: f64 = 5.0;
+/// For a unary call, less its operation.
+const MAX_OVER_ECHO: f64 = 1.3;
 const MAX_OVER_HEALTH: f64 = 2.0;
 const MAX_IDLE_MEGABYTES: f64 = 150.0;
 const MAX_CONNECTED_MEGABYTES: f64 = 400.0;
@@ -55,9 +58,10 @@ const ROUNDS: usize = 8;
 const STEP_LIMIT: Duration = Duration::from_secs(120);
 
 type Part = fn(&Bench) -> Result<bool>;
-const PARTS: [(&str, Part); 4] = [
+const PARTS: [(&str, Part); 5] = [
     ("bulk", bulk),
     ("unary", unary),
+    ("echo", echo),
     ("latency", latency),
     ("connections", connections),
 ];
@@ -121,15 +125,16 @@ fn heading(title: &str, columns: &[&str]) {
     println!("\n{title}\n\n| {} |\n|{rule}", columns.join(" | "));
 }
 
+/// Libraries run on every core, as the server does: cores that share hardware slow each other.
+fn bare_cost(call: &Bare<'_>, count: usize) -> Result<f64> {
+    let before = cpu_time(std::process::id())?;
+    run_bare(call, count, thread::available_parallelism()?.get());
+    Ok(micros(cpu_time(std::process::id())? - before) / count as f64)
+}
+
 fn bulk(bench: &Bench) -> Result<bool> {
     let [plain, tls] = bench.targets()?;
-    // Libraries run on every core, as the server does: cores that share hardware slow each other.
     let threads = thread::available_parallelism()?.get();
-    let bare_cost = |call: &Bare<'_>, count| -> Result<f64> {
-        let before = cpu_time(std::process::id())?;
-        run_bare(call, count, threads);
-        Ok(micros(cpu_time(std::process::id())? - before) / count as f64)
-    };
     heading(
         &format!(
             "CPU per operation (host, {threads} cores). The peer is AWS-LC, or for Classic McEliece \
@@ -203,6 +208,36 @@ fn unary(bench: &Bench) -> Result<bool> {
     let (ratio, added) = (rival / served, secured - served);
     println!("| {rival:.0} µs | {served:.1} µs | {ratio:.1} | {added:.1} µs |");
     Ok(ratio >= MIN_UNDER_GRPCIO)
+}
+
+fn echo(bench: &Bench) -> Result<bool> {
+    const COUNT: usize = 20_000;
+    let server = bench.target(bench.site.serve(false)?)?;
+    let rival = Server::start(Command::new(env::current_exe()?).arg(echo::FLAG))?;
+    let (rival, work) = (bench.target(rival)?, &bench.workload);
+    let libraries = [work.peer()?, work.ml_kem().ok_or("no ML-KEM")?];
+    heading(
+        &format!("CPU per unary call (host); limit: {MAX_OVER_ECHO} times a bare tonic echo's"),
+        &[
+            "Server",
+            "The faster library",
+            "Server, less that",
+            "Echo",
+            "Ratio",
+        ],
+    );
+    let [served, peer, other, echoed] = means(|| {
+        Ok([
+            bench.unary_cost(&server, COUNT)?,
+            bare_cost(&libraries[0], COUNT)?,
+            bare_cost(&libraries[1], COUNT)?,
+            bench.cost(&rival, work, Mode::Echo, COUNT)?,
+        ])
+    })?;
+    let operation = peer.min(other);
+    let (own, ratio) = (served - operation, (served - operation) / echoed);
+    println!("| {served:.1} µs | {operation:.1} µs | {own:.1} µs | {echoed:.1} µs | {ratio:.2} |");
+    Ok(ratio <= MAX_OVER_ECHO)
 }
 
 const LINKS: [&str; 2] = ["Plain text", "Mutual TLS"];
@@ -289,10 +324,16 @@ fn main() -> ExitCode {
     let known = |name: &String| PARTS.iter().any(|(part, _)| part == name);
     let Some((program, parts)) = (arguments.split_first()).filter(|it| it.1.iter().all(known))
     else {
-        eprintln!("usage: server-cost PATH_TO_KEMPOOL [bulk] [unary] [latency] [connections]");
+        eprintln!(
+            "usage: server-cost PATH_TO_KEMPOOL [bulk] [unary] [echo] [latency] [connections]"
+        );
         return ExitCode::from(2);
     };
-    match measure(Path::new(program), parts) {
+    let outcome = match program.as_str() {
+        echo::FLAG => echo::serve(),
+        _ => measure(Path::new(program), parts),
+    };
+    match outcome {
         Ok(true) => return ExitCode::SUCCESS,
         Ok(false) => eprintln!("a figure misses its limit"),
         Err(error) => eprintln!("error: {error}"),
