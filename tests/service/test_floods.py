@@ -86,11 +86,13 @@ def flood(folder, cap, name, connections, rest_connections):
             modest = threads.submit(modest_caller, server, web, is_over)
             try:
                 rest = threads.submit(rest_flood, server, stack, rest_connections)
-                deaf = [Deaf(server.address, frame_bytes) for _ in range(connections)]
-                for connection in deaf:
+                deaf = []
+                for _ in range(connections):
+                    deaf.append(connection := Deaf(server.address, frame_bytes))
                     stack.enter_context(connection.socket)
                     for _ in range(calls):
                         connection.call(method, data, end=False)
+                    connection.send()  # The server closes a connection that is long unused.
                 push(deaf, rest.done)
                 rest.result()
                 used = server.metric("kempool_memory_used_bytes")

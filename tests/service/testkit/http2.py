@@ -6,7 +6,7 @@ import socket
 import struct
 from collections import deque
 
-_DATA, _HEADERS, _RESET, _SETTINGS, _WINDOW = 0, 1, 3, 4, 8
+_DATA, _HEADERS, _RESET, _SETTINGS, _PING, _WINDOW = 0, 1, 3, 4, 6, 8
 _END, _END_HEADERS, _ACK, _INITIAL_WINDOW = 1, 4, 1, 4
 _FRAME_BYTES, _FIRST_WINDOW = 16384, 65535
 _QUIET_SECONDS = 0.5
@@ -75,6 +75,8 @@ class Deaf:
                 settings = dict(struct.iter_unpack(">HI", payload))
                 self._initial = settings.get(_INITIAL_WINDOW, self._initial)
                 self._out += _frame(_SETTINGS, _ACK, 0)
+            elif kind == _PING and not flags & _ACK:
+                self._out += _frame(_PING, _ACK, 0, payload)
             elif kind == _RESET or (kind == _HEADERS and flags & _END):
                 self.refused.add(stream)
             elif kind == _HEADERS:
