@@ -45,7 +45,7 @@ def lengths(op, rank):
 @cocotb.test()
 async def control_checks_runs_and_wipes(dut):
     jobs = Source(dut, "job", 0.5, ("op", "variant", "in_words", "out_words"))
-    await start(dut, finished_i=0, key_unreduced_i=0, wrong_hash_i=0)
+    await start(dut, finished_i=0, key_unreduced_i=0, wrong_hash_i=0, fault_i=0)
     for op in model.OPS:
         rank = random.choice([*model.SETS])
         jobs.put([(op, rank, *lengths(op, rank))])
@@ -144,21 +144,22 @@ async def watch(dut, user, words):
         words.append(int(dut.word_o.value))
 
 
-def step(source, address=0, **uses):
-    return [move(source=source, address=address + n, **uses) for n in range(4)]
+def step(source, address=0, words=4, **uses):
+    return [move(source=source, address=address + n, **uses) for n in range(words)]
 
 
 @cocotb.test()
-@cocotb.parametrize(stall=[0.0, 0.5], wrong=[None, 0, 3])
+@cocotb.parametrize(stall=[0.0, 0.5], wrong=[None, 0, 95])
 async def mover_copies_compares_and_chooses(dut, stall, wrong):
     moves, output, hashed, decoded = Source(dut, "move", stall), Sink(dut, "out", stall), [], []
     given, digest, encoded = (Source(dut, name, stall) for name in ("in", "digest", "encoded"))
-    await start(dut, wipe_i=1, refuse_i=0)
+    await start(dut, wipe_i=1, refuse_i=0, job_i=0, job_rank_i=2)
     await wipe(dut, 256, dut.wipe_addr_i)
-    text, key, other = ([random.getrandbits(64) for _ in range(4)] for _ in range(3))
+    # A key is chosen only once a whole ciphertext has been compared: 96 words for ML-KEM-512.
+    text, key, other = ([random.getrandbits(64) for _ in range(count)] for count in (96, 4, 4))
 
     # A job that is cut short, having found a difference.
-    given.put(text + key)
+    given.put(text[:4] + key)
     await moves.send(step(INPUT, 8, store=1) + step(INPUT, 8, compare=1, verify=1))
     await until(dut, dut.idle_o)
     await FallingEdge(dut.clk_i)
@@ -166,19 +167,22 @@ async def mover_copies_compares_and_chooses(dut, stall, wrong):
     await wipe(dut, 256, dut.wipe_addr_i)
     assert not any(word.value for word in dut.u_store.mem_q)
 
+    dut.job_i.value = 1
+    await RisingEdge(dut.clk_i)
+    dut.job_i.value = 0
     cocotb.start_soon(watch(dut, "hash", hashed))
     cocotb.start_soon(watch(dut, "decode", decoded))
     given.put(text + key)
     digest.put(key + other)
     encoded.put(word ^ (n == wrong) << 63 for n, word in enumerate(text))
-    moves.put(step(INPUT, 8, store=1, hash=1, decode=1))
+    moves.put(step(INPUT, 8, 96, store=1, hash=1, decode=1))
     moves.put([move(source=SUFFIX, hash=1, suffix=0x0102)])
     moves.put(step(DIGEST, 240, store=1) + step(INPUT, 240, verify=1))
-    moves.put(step(STORE, 8, emit=1, hash=1))
-    moves.put(step(ENCODER, 8, compare=1) + step(DIGEST, 240, choose=1, emit=1))
-    assert await output.take(8) == text + (key if wrong is None else other)
+    moves.put(step(STORE, 8, 96, emit=1, hash=1))
+    moves.put(step(ENCODER, 8, 96, compare=1) + step(DIGEST, 240, choose=1, emit=1))
+    assert await output.take(100) == text + (key if wrong is None else other)
     assert (hashed, decoded) == ([*text, 0x0102, *text], text)
-    assert not dut.wrong_hash_o.value
+    assert not (dut.wrong_hash_o.value or dut.fault_o.value)
 
     dut.refuse_i.value = 1
     moves.put(step(STORE, 240, emit=1))
