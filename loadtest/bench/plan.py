@@ -18,7 +18,7 @@ CASES = [
     ("core", "--alg ML-KEM-768 --op encap --rate 4k --clock 2MHz"),
     ("link", "--alg ML-KEM-768 --op encap --rate 4k --link 40Mbit/s"),
     ("link", "--alg ML-KEM-1024 --op keygen --rate 4k --link 50Mbit/s"),
-    ("link", "--alg ML-KEM-768 --op encap --rate 4k --clock 5MHz --link 50Mbit/s"),
+    ("link", "--alg ML-KEM-768 --op encap --rate 4k --clock 10MHz --link 50Mbit/s"),
     ("dma", "--alg ML-KEM-512 --op decap --rate 4k --dma 3MB/s"),
     ("round_trip", "--alg ML-KEM-768 --op encap --rate 4k --latency 200ms"),
 ]

@@ -24,6 +24,8 @@ OVERLOADS = {
     "ML-KEM-768 keygen, software, streams": "--op keygen --placement software --mode stream",
     "ML-KEM-768 keygen, software, unary": "--op keygen --placement software",
 }
+#: Callers that fill the server with single operations. For any other work, 16 do.
+CALLERS = {"streams": 1024, "unary": 256}
 MIN_GOODPUT, MAX_GROWTH_MEGABYTES = 0.8, 10
 FREEZES, MAX_OUT_SECONDS = 5, 2.0
 
@@ -69,7 +71,8 @@ def overload() -> bool:
         boards = ["--dev"] if "hardware" in work else []
         with serve(*boards) as server, ThreadPoolExecutor() as threads:
             wait_for_boards(server)
-            peak = load(server, f"{work} --verify off --concurrency 16")["achieved_rate"]
+            callers = CALLERS.get(name.split()[-1], 16)
+            peak = load(server, f"{work} --verify off --concurrency {callers}")["achieved_rate"]
             flags = f"{work} --verify off --rate {round(10 * peak)} --timeout 2s"
             running, sizes = threads.submit(load, server, flags, 2 * SECONDS), []
             for _ in range(2 * SECONDS):

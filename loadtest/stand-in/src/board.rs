@@ -1,6 +1,6 @@
 //! One stand-in board's side of the board protocol.
 
-use kempool_abi::{ABI_VERSION, mlkem};
+use kempool_abi::{ABI_VERSION, Descriptor, mlkem};
 use kempool_proto::board::{
     Build, CommandRequest, CommandResponse, Kind, Limits, PulseRequest, PulseResponse,
     ReportFaultRequest, ReportFaultResponse, RunBatchRequest, RunBatchResponse, State,
@@ -88,8 +88,12 @@ impl BoardService for StandIn {
         let output = answer(&batch, self.answers, self.speed.cycles);
         let output = output.ok_or_else(|| Status::invalid_argument("a job is malformed"))?;
         let bytes = [batch.input.len(), output.len()];
+        // A job that runs twice crosses the link once, but is read and written twice.
+        let first = batch.input.first_chunk().map(Descriptor::from_bytes);
+        let mut speed = self.speed;
+        speed.dma /= 1.0 + f64::from(first.map_or(0, |job| job.sum_input));
         drop(batch);
-        let trip = (self.timeline.lock().await).book(&self.speed, now, jobs, bytes);
+        let trip = (self.timeline.lock().await).book(&speed, now, jobs, bytes);
         // Even a sleep until the past lasts to the timer's next millisecond.
         if trip.back > Instant::now() {
             sleep_until(trip.back).await;
