@@ -182,7 +182,7 @@ async def mover_copies_compares_and_chooses(dut, stall, wrong):
     moves.put(step(ENCODER, 8, 96, compare=1) + step(DIGEST, 240, choose=1, emit=1))
     assert await output.take(100) == text + (key if wrong is None else other)
     assert (hashed, decoded) == ([*text, 0x0102, *text], text)
-    assert not (dut.wrong_hash_o.value or dut.fault_o.value)
+    assert (dut.wrong_hash_o.value, dut.fault_o.value) == (0, 0)
 
     dut.refuse_i.value = 1
     moves.put(step(STORE, 240, emit=1))
