@@ -7,8 +7,8 @@ from mceliece_model import field
 
 from accel_support import Job, answers, assert_wiped, pack
 from kempool_accel import abi, design
-from kempool_accel.synth.report import synthesise_design
 from kempool_accel.virtual.build import build
+from limits_support import hold_to_the_limits
 
 pytestmark = pytest.mark.full
 
@@ -80,6 +80,4 @@ def test_the_comparison_sets(load, size, number, published):
 
 @pytest.mark.parametrize(("name", "preset"), BUILDS)
 def test_each_build_fits_and_meets_the_delay_limit(name, preset):
-    report = synthesise_design(design.resolve("mceliece-keygen", preset, variant=name))
-    assert report.fits, report.used
-    assert report.meets_timing, report.critical_path
+    hold_to_the_limits(design.resolve("mceliece-keygen", preset, variant=name))

@@ -12,8 +12,9 @@ import pytest
 
 from accel_support import REPO, Job, answers, assert_wiped, pack, run
 from kempool_accel import abi, design
-from kempool_accel.synth.report import synthesise, synthesise_design
+from kempool_accel.synth.report import synthesise
 from kempool_accel.virtual.build import build
+from limits_support import hold_to_the_limits
 
 FAMILY = abi.FAMILIES["ldpc"]
 VECTORS = REPO.parent / "shared/vectors"
@@ -128,10 +129,7 @@ def test_known_answers(plug_in, open_driver, variant):
 @pytest.mark.full
 @pytest.mark.parametrize("preset", ["area", "balanced", "time"])
 def test_the_bitstream_fits(preset):
-    report = synthesise_design(design.resolve("ldpc", preset))
-    print(f"\n{preset}: {report.used}, {report.critical_path}")
-    assert report.fits
-    assert report.meets_timing
+    hold_to_the_limits(design.resolve("ldpc", preset))
 
 
 @pytest.mark.full

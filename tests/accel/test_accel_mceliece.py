@@ -11,8 +11,8 @@ from encap_model import Code
 
 from accel_support import Job, answers, assert_wiped, pack, run
 from kempool_accel import abi, design
-from kempool_accel.synth.report import synthesise_design
 from kempool_accel.virtual.build import build
+from limits_support import hold_to_the_limits
 
 CODES = abi.FAMILIES["mceliece"]
 SMALLEST, PADDED = "mceliece348864", "mceliece6960119"
@@ -158,6 +158,4 @@ def test_encap_cycles(load, name, preset, size):
 def test_each_build_fits_and_meets_the_delay_limit(name, preset, decoder):
     # The default goes unnamed, as in `kempool hw table`, so that the two share its syntheses.
     chosen = design.resolve("mceliece", preset, {"Decoder": 1} if decoder else {}, variant=name)
-    report = synthesise_design(chosen)
-    assert report.fits, report.used
-    assert report.meets_timing, report.critical_path
+    hold_to_the_limits(chosen)

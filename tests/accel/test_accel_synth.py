@@ -10,8 +10,10 @@ import pytest
 from accel_support import ECHO
 from kempool_accel import design
 from kempool_accel.errors import ToolError
-from kempool_accel.synth import devices, synthesise, synthesise_design, yosys
+from kempool_accel.synth import devices, slices, synthesise, yosys
 from kempool_accel.synth.devices import Resources
+from kempool_accel.synth.slices import ControlSet
+from limits_support import hold_to_the_limits
 
 SAMPLE = Path(__file__).with_name("synth_sample.sv")
 
@@ -38,6 +40,51 @@ def test_one_module_and_then_its_cached_result():
     again = synth("--top", "synth_sample", SAMPLE)
     assert "OVER" in again.stdout
     assert not again.stderr
+
+
+def wiring_sample(**parameters):
+    source = design.Source.read(SAMPLE.with_name("wiring_sample.sv"))
+    return synthesise(design.Circuit("wiring_sample", (source,), parameters, {}), "xc7z020")
+
+
+def test_slices_follow_control_sets_and_a_late_enable_is_ranked_first():
+    result = wiring_sample().as_json()
+    # Nine bits with an enable of their own take two slices, and the wide register eight bits each.
+    assert (result["ff"], result["control_sets"], result["slices"]) == (602, 11, 10 * 2 + 512 // 8)
+    assert (result["logic_fan_out"], result["fits"], result["exceeds"]) == (512, True, [])
+    late = result["late_nets"][0]
+    assert (late["loads"], late["levels"], late["pin"], late["feeds"]) == (512, 2, "CE", "wide_o")
+    assert late["name"] == "logic after conditions_i"
+
+
+def test_one_pin_too_many_does_not_fit_but_only_if_logic_drives_it():
+    report = wiring_sample(Wide=513, Banks=600)
+    assert report.wiring.busiest[0][:2] == ("data_i", 600)
+    assert (report.figures["logic_fan_out"], report.exceeds) == (513, ["logic_fan_out"])
+    assert not report.fits
+
+
+@pytest.mark.parametrize(
+    ("architecture", "luts", "sets", "expected"),
+    [
+        # Each site holds a LUT, the flip-flop behind it and one more through its bypass.
+        ("xc7", 400, [(0, 400, 400)], 100),
+        ("xc7", 400, [(0, 400, 408)], 101),
+        # Those of another control set can't use the bypass.
+        ("xc7", 400, [(0, 400, 0), (0, 0, 400)], 150),
+        # Other logic fills the sites that small sets leave.
+        ("xc7", 10, [(0, 1, 0)] * 10, 10),
+        ("xc7", 40, [(0, 1, 0)] * 10, 10),
+        ("xc7", 41, [(0, 1, 0)] * 10, 11),
+        # A key generator's 24 held columns beside its LUTs: L + H / 2 sites.
+        ("xc7", 41_553, [(0, 0, 1547)] * 24, 15_033),
+        ("xcup", 80, [(0, 0, 160)], 10),
+        ("xcup", 0, [(0, 1, 0)] * 8, 2),
+        ("xcup", 0, [(reset, 1, 0) for reset in range(8)], 4),
+    ],
+)
+def test_the_rules_of_a_slice(architecture, luts, sets, expected):
+    assert slices.estimate(architecture, luts, [ControlSet(*one) for one in sets]) == expected
 
 
 def test_ultrascale_area_with_xc7_delay_and_other_parameters():
@@ -96,22 +143,21 @@ def test_every_cell_is_counted_or_refused():
 
 
 @pytest.mark.parametrize(
-    ("device", "most"),
+    ("device", "resources", "most_slices"),
     [
-        ("xc7z020", Resources(42_560, 85_120, 133, 0, 209)),
-        ("xck26", Resources(93_696, 187_392, 136.5, 60, 1_185)),
+        ("xc7z020", Resources(42_560, 85_120, 133, 0, 209), 11_970),
+        ("xck26", Resources(93_696, 187_392, 136.5, 60, 1_185), 13_176),
     ],
 )
-def test_fits_means_80_percent_of_logic_and_95_of_blocks(device, most):
-    assert devices.device(device).holds(most)
-    for kind, amount in most._asdict().items():
+def test_fits_counts_logic_blocks_slices_and_fan_out(device, resources, most_slices):
+    most = resources._asdict() | {"slices": most_slices, "logic_fan_out": 512}
+    assert devices.device(device).exceeded_by(most) == []
+    for kind, amount in most.items():
         step = 0.5 if kind == "bram36" else 1
-        assert not devices.device(device).holds(most._replace(**{kind: amount + step}))
+        assert devices.device(device).exceeded_by(most | {kind: amount + step}) == [kind]
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("preset", ["area", "balanced", "time"])
 def test_each_mlkem_preset_fits_and_meets_the_delay_limit(preset):
-    report = synthesise_design(design.resolve("mlkem", preset))
-    assert report.fits, report.used
-    assert report.meets_timing, report.critical_path
+    hold_to_the_limits(design.resolve("mlkem", preset))

@@ -160,6 +160,43 @@ def test_a_failed_build_says_why_and_leaves_no_bitstream(scene, words):
     assert not (PROJECT / "design.bit").exists()
 
 
+def reports():
+    return {path.stem: path.read_text().split() for path in (PROJECT / "reports").iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("checkpoints", "stage", "analysis"),
+    [
+        (None, "routed", "-congestion"),
+        ([], "synthesised", "-complexity"),
+        (["opt"], "optimised", "-complexity"),
+        (["opt", "placed"], "placed", "-congestion"),
+        (["opt", "placed", "routed_error"], "partly routed", "-congestion"),
+    ],
+)
+def test_the_reports_are_of_the_furthest_design_that_there_is(checkpoints, stage, analysis):
+    if checkpoints is None:
+        vivado()
+        assert flow(*Z2)["built"]
+    else:
+        vivado(failing="impl_1", checkpoints=checkpoints)
+        assert f"and reports/ for the {stage} design" in flow(*Z2, status=1)
+    step = "routed" if checkpoints is None else ["synth", *checkpoints][-1]
+    assert reports() == {
+        **{name: [step] for name in ("timing", "utilisation", "fan-out", "power")},
+        "control-sets": [step, "-verbose"],
+        "congestion": [step, analysis],
+    }
+
+
+def test_a_refused_report_stops_no_build_and_an_old_one_is_not_left_in_its_place():
+    vivado()
+    flow(*Z2)
+    vivado(refused=["report_power"])
+    assert flow(*Z2, "--clock=125")["built"]
+    assert set(reports()) == {"timing", "utilisation", "fan-out", "control-sets", "congestion"}
+
+
 @pytest.mark.parametrize(
     ("right", "wrong", "words"),
     [

@@ -6,7 +6,7 @@ source [lindex $argv 0]
 if {[lrange $argv 1 3] ne {-mode batch -source} || $argc != 5} {error "bad arguments: $argv"}
 set calls [open calls.txt w]
 fconfigure $calls -buffering line
-array set state {part {} files {} top {} done {} valid 0 open 0 addresses {}}
+array set state {part {} files {} top {} done {} valid 0 open {} addresses {}}
 
 # Defines a Vivado command. `options` gives the number of values that each takes; `o` gets them.
 proc command {name options arguments body} {
@@ -68,6 +68,7 @@ command create_project {-force 0 -part 1} {name folder} {
   need {[dict exists $o -force] || ![file exists $folder]} "$folder exists"
   file delete -force $folder
   array set state [list part [dict get $o -part] generated $folder/$name.gen/sources_1/bd]
+  set state(runs) $folder/$name.runs
   set objects(fileset:sources_1) {top {}}
   set objects(run:synth_1) {PROGRESS 0%}
   set objects(run:impl_1) [list PROGRESS 0% strategy {} STATS.TPWS [dict get $scene pulse]]
@@ -266,7 +267,9 @@ command launch_runs {} {run} {
 command wait_on_run {} {run} {
   need {$state(running) eq "run:$run"} "$run was not launched"
   if {$run eq [dict get $scene failing]} {
-    puts {ERROR: [Synth 8-439] module 'missing' not found}
+    if {$run eq "synth_1"} {puts {ERROR: [Synth 8-439] module 'missing' not found}}
+    set top [dict get $objects(fileset:sources_1) top]
+    foreach step [dict get $scene checkpoints] {spill $state(runs)/$run/${top}_$step.dcp $step}
     error "run $run failed"
   }
   if {$run eq [dict get $scene hanging]} {
@@ -277,26 +280,41 @@ command wait_on_run {} {run} {
   lappend state(done) $run
 }
 
+command open_checkpoint {} {path} {set state(open) [string trim [slurp $path]]}
+
 command open_run {} {run} {
-  need {$run eq "impl_1" && $run in $state(done)} "$run has no routed design"
+  need {$run in $state(done)} "$run has no design"
+  if {$run eq "synth_1"} {return [set state(open) synth]}
   foreach kind {setup hold} {set objects(path:-$kind) [list SLACK [dict get $scene $kind]]}
   set name [expr {[string match xc7* $state(part)] ? "clk_fpga_0" : "clk_pl_0"}]
   set objects(clock:$name) [list PERIOD [format %.3f [expr {1000 / $state(mhz)}]]]
-  set state(open) 1
+  set state(open) routed
 }
 
 command get_timing_paths {-setup 0 -hold 0} {} {object path [dict keys $o]}
 command get_clocks {} {name} {object clock $name}
 
-foreach report {report_timing_summary report_utilization report_high_fanout_nets} {
-  command $report {-file 1} {} {
-    need {$state(open)} "no design is open"
-    close [open [dict get $o -file] w]
-  }
+# Each report holds the step that its design had come to, and its options.
+foreach {report options} {
+  report_timing_summary {}
+  report_utilization {}
+  report_high_fanout_nets {}
+  report_control_sets {-verbose 0}
+  report_design_analysis {-congestion 0 -complexity 0}
+  report_power {}
+} {
+  command $report [list -file 1 {*}$options] {} "set report $report; [string trim {
+    need {$state(open) ne {}} "no design is open"
+    need {$report ni [dict get $scene refused]} "$report needs a licence"
+    need {![dict exists $o -congestion] || $state(open) ni {synth opt}} "nothing is placed"
+    set file [open [dict get $o -file] w]
+    puts $file [list $state(open) {*}[dict keys [dict remove $o -file]]]
+    close $file
+  }]"
 }
 
 command write_bitstream {-force 0} {path} {
-  need {$state(open)} "no design is open"
+  need {$state(open) eq "routed"} "no routed design is open"
   spill $path "not a bitstream"
 }
 

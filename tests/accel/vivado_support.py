@@ -24,6 +24,8 @@ SCENE = {
     "setup": "0.412",
     "hold": "0.023",
     "pulse": "0.000000",
+    "checkpoints": [],
+    "refused": [],
     "failing": "",
     "hanging": "",
 }

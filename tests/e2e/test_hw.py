@@ -1,4 +1,4 @@
-"""`kempool hw bench` and `kempool hw synth`, with no server."""
+"""The `kempool hw` commands, with no server."""
 
 import contextlib
 import json
@@ -59,7 +59,7 @@ def test_bench_repeats_its_figures_and_shows_progress_on_a_terminal(rows):
     assert re.search(rf"^ML-KEM-768 +decap +{cycles:,} +{sustained:,} ", table, re.M)
 
 
-@pytest.mark.parametrize("command", ["bench", "synth"])
+@pytest.mark.parametrize("command", ["bench", "synth", "route"])
 @pytest.mark.parametrize(
     ("option", "words"),
     [
@@ -96,9 +96,11 @@ def test_bench_with_other_parameters_and_a_trace(here):
 
 
 @pytest.mark.full
-def test_the_balanced_preset_fits_its_board_and_meets_the_delay_limit():
+def test_synth_sets_the_balanced_preset_beside_its_boards_limits():
     result = as_json("synth", "--alg", "ML-KEM-768", "--op", "encap")
-    assert (result["device"], result["fits"], result["uram"]) == ("xc7z020", True, 0)
+    assert (result["device"], result["uram"]) == ("xc7z020", 0)
+    assert result["lut"] / 4 <= result["slices"] <= 0.9 * 13_300
+    assert result["fits"] == (result["logic_fan_out"] <= 512)
     assert 0 < result["lut"] <= 0.8 * 53_200
     assert 0 < result["ff"] <= 0.8 * 106_400
     assert 0 < result["bram36"] <= 0.95 * 140
@@ -106,7 +108,8 @@ def test_the_balanced_preset_fits_its_board_and_meets_the_delay_limit():
     assert 0 < result["logic_delay_ns"] <= 5
     table = run("hw", "synth").stdout
     assert re.search(rf"^LUT +{result['lut']:,} ", table, re.M)
-    assert "It fits the xc7z020, and meets the logic-delay limit." in table
+    verdict = "does not fit the xc7z020 (over the limit: fan-out)"
+    assert f"It {'fits the xc7z020' if result['fits'] else verdict}, and meets the logic" in table
 
 
 def test_build_without_vivado_says_what_to_run(here):
@@ -117,6 +120,17 @@ def test_build_without_vivado_says_what_to_run(here):
     assert "cd bitstreams/pynq-z2/newhope.vivado && vivado -mode batch -source build.tcl" in said
     assert (here / "bitstreams/pynq-z2/newhope.vivado/build.tcl").is_file()
     assert "smaller xc7z020" in run(*arguments, "--preset", "time", status=2).stderr
+
+
+def test_build_warns_of_a_design_that_is_over_a_limit_and_still_writes_it(here):
+    arguments = "hw", "build", "--board=pynq-z2", "--family=mceliece-keygen"
+    arguments += ("--variant=mceliece6960119",)
+    folders = [one for one in os.get_exec_path() if not shutil.which("vivado", path=one)]
+    done = run(*arguments, env={"PATH": os.pathsep.join(folders)})
+    assert "over the limit for slices, fan-out on the xc7z020" in done.stderr
+    assert "The project is ready" in done.stdout
+    other = run(*arguments, "--param=Strip=16", env={"PATH": os.pathsep.join(folders)})
+    assert other.stderr == ""
 
 
 def test_bench_stops_at_once_for_parameters_that_the_core_refuses():

@@ -19,8 +19,28 @@ def test_the_manuals_table_is_the_datas():
     assert table.into_page(page, Figures()) != page
 
 
-def test_every_measured_build_is_within_the_limits():
-    assert {(row.fits, row.meets_timing) for row in figures.load().builds} == {(True, True)}
+#: The builds that are over the limit on slices. This may only shrink.
+TOO_DENSE = {
+    "mceliece mceliece6688128 balanced",
+    "mceliece mceliece6688128 balanced patterson",
+    "mceliece-keygen mceliece6688128 balanced",
+    "mceliece-keygen mceliece6960119 balanced",
+}
+
+
+def test_no_measured_build_misses_a_limit_but_those_that_the_manual_admits():
+    builds = figures.load().builds
+    assert all(row.meets_timing for row in builds)
+    assert {name for row in builds for name in row.exceeds} <= {"slices", "logic_fan_out"}
+    assert {row.title for row in builds if "slices" in row.exceeds} == TOO_DENSE
+
+
+def test_a_row_without_slices_is_stale_and_is_not_said_to_fit():
+    whole = figures.Area(*dataclasses.astuple(MLKEM), "x", 1, 1, 1, 0, 1, 4.0, True, 1, 1, [])
+    half = dataclasses.replace(whole, slices=None, logic_fan_out=None)
+    for row, fits, stale in (whole, "yes", []), (half, "-", ["mlkem balanced"]):
+        assert next(table.rows(Figures([], [row])))[-1] == fits
+        assert table.stale(Figures([], [row]), [MLKEM]) == stale
 
 
 @pytest.mark.parametrize(
@@ -52,8 +72,8 @@ def test_an_update_resumes_and_redoes_only_what_is_stale(tmp_path, monkeypatch):
     def json_from(*_):
         asked.append("area")
         sizes = dict.fromkeys(["lut", "ff", "bram36", "uram", "dsp", "logic_delay_ns"], 6)
-        nets = [{"name": "run_q", "loads": 1234, "pin": "CE"}]
-        return sizes | {"device": "x", "fits": False, "meets_timing": False, "fan_out": nets}
+        wiring = {"slices": 7, "logic_fan_out": 1234, "exceeds": ["lut", "logic_fan_out"]}
+        return sizes | wiring | {"device": "x", "meets_timing": False}
 
     def update(build):
         known, before = figures.load(path), len(asked)
@@ -68,7 +88,7 @@ def test_an_update_resumes_and_redoes_only_what_is_stale(tmp_path, monkeypatch):
         update(MLKEM)
     assert (update(MLKEM), update(MLKEM)) == (7 + 1, 0)
     first, second, _ = table.rows(figures.load(path))
-    assert first[4:] == ["6 (does not fit)", *"6666", "6.00 (too slow)", "1,234"]
+    assert first[4:] == [*"667666", "6.00 (too slow)", "1,234", "no: LUTs, fan-out"]
     assert second[:5] == ["ML-KEM-768", "balanced", "1,000 / 1,000 / 1,000", "500 / 500 / 500", '"']
 
     changed = dataclasses.replace(MLKEM, design="b" * 16)

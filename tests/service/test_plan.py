@@ -278,6 +278,11 @@ def test_a_scenario_is_planned_for_its_busiest_stage(tmp_path):
     assert plan(f"{file} --rate 7")["rate"] == 7
 
 
+def test_a_plan_says_when_its_bitstream_may_not_be_placed():
+    said = " ".join(plan("--rate 10 --alg mceliece6960119 --op keygen")["assumptions"])
+    assert "over the limit for slices, fan-out on the xc7z020, so it may not be placed" in said
+
+
 def test_a_doctors_report_replaces_assumptions_and_flags_replace_the_report(tmp_path):
     file = tmp_path / "doctor.json"
     measured = {"clock_hz": 125e6, "link_bits_per_s": 1e9, "tls_bytes_per_s": None}

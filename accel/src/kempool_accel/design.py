@@ -94,6 +94,11 @@ class Design:
         """Sixteen hex digits that identify the sources and the parameters."""
         return self.circuit(0).digest()
 
+    @property
+    def as_built(self) -> Circuit:
+        """With the build hash that its bitstream has."""
+        return self.circuit(int(self.digest, 16))
+
     def circuit(self, build_hash: int) -> Circuit:
         own = {name: self.parameters[name] for name in ("Cores", "Variants")}
         defines = {"KEMPOOL_CORE": self.core}

@@ -7,6 +7,8 @@ from ..errors import DesignError, ToolError
 
 #: Logic only, on the xc7 netlist. It leaves half of a 100 MHz cycle for routing.
 LOGIC_DELAY_LIMIT_NS = 5.0
+#: The most pins on a net that logic drives.
+LOGIC_FAN_OUT_LIMIT = 512
 
 
 class Resources(NamedTuple):
@@ -20,6 +22,8 @@ class Resources(NamedTuple):
 
 #: The percentage of a device that a design may use and still "fit".
 _USABLE = Resources(lut=80, ff=80, bram36=95, uram=95, dsp=95)
+_USABLE_SLICES = 90
+_LUTS_IN_A_SLICE = {"xc7": 4, "xcup": 8}
 
 
 class Device(NamedTuple):
@@ -28,14 +32,22 @@ class Device(NamedTuple):
     size: Resources
 
     @property
-    def limits(self) -> Resources:
-        most = Resources(
-            *(int(n * part // 100) for n, part in zip(self.size, _USABLE, strict=True))
-        )
-        return most._replace(bram36=2 * self.size.bram36 * _USABLE.bram36 // 100 / 2)
+    def slices(self) -> int:
+        return self.size.lut // _LUTS_IN_A_SLICE[self.architecture]
 
-    def holds(self, used: Resources) -> bool:
-        return all(n <= limit for n, limit in zip(used, self.limits, strict=True))
+    @property
+    def limits(self) -> dict[str, float]:
+        """The most of each figure that a design may have and still fit."""
+        shares = zip(Resources._fields, self.size, _USABLE, strict=True)
+        return {
+            **{kind: int(number * share // 100) for kind, number, share in shares},
+            "bram36": 2 * self.size.bram36 * _USABLE.bram36 // 100 / 2,
+            "slices": self.slices * _USABLE_SLICES // 100,
+            "logic_fan_out": LOGIC_FAN_OUT_LIMIT,
+        }
+
+    def exceeded_by(self, figures: Mapping[str, float]) -> list[str]:
+        return [name for name, limit in self.limits.items() if figures[name] > limit]
 
 
 DEVICES = {

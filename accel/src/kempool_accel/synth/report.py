@@ -6,7 +6,7 @@ from typing import Any
 
 from ..design import Circuit, Design
 from ..progress import Progress, to_stderr, within
-from . import devices, fanout, yosys
+from . import devices, slices, wiring, yosys
 from .devices import LOGIC_DELAY_LIMIT_NS, Resources
 
 
@@ -21,34 +21,48 @@ class Report:
     critical_path: yosys.CriticalPath
     #: The cached folder with Yosys's log and the whole critical path.
     reports: Path
+    #: Of the xc7 netlist, like the path.
+    wiring: wiring.Wiring
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """Everything that `fits` counts."""
+        architecture = devices.device(self.device).architecture
+        return {
+            **self.used._asdict(),
+            "slices": slices.estimate(architecture, self.used.lut, self.wiring.control_sets),
+            "logic_fan_out": self.wiring.logic_fan_out,
+        }
+
+    @property
+    def exceeds(self) -> list[str]:
+        """The figures that are over their limits."""
+        return devices.device(self.device).exceeded_by(self.figures)
 
     @property
     def fits(self) -> bool:
-        return devices.device(self.device).holds(self.used)
+        return not self.exceeds
 
     @property
     def meets_timing(self) -> bool:
         return self.critical_path.delay_ns <= LOGIC_DELAY_LIMIT_NS
-
-    @property
-    def fan_out(self) -> list[fanout.Net]:
-        """The xc7 netlist's busiest nets but the clock. Empty if the netlist was not kept."""
-        netlist = self.reports / "netlist.v.gz"
-        return fanout.busiest(netlist) if netlist.exists() else []
 
     def as_json(self) -> dict[str, Any]:
         target = devices.device(self.device)
         return {
             "top": self.top,
             "device": self.device,
-            **self.used._asdict(),
+            **self.figures,
+            "control_sets": len(self.wiring.control_sets),
             "logic_delay_ns": self.critical_path.delay_ns,
             "fits": self.fits,
+            "exceeds": self.exceeds,
             "meets_timing": self.meets_timing,
-            "limits": {**target.limits._asdict(), "logic_delay_ns": LOGIC_DELAY_LIMIT_NS},
-            "capacity": target.size._asdict(),
+            "limits": {**target.limits, "logic_delay_ns": LOGIC_DELAY_LIMIT_NS},
+            "capacity": {**target.size._asdict(), "slices": target.slices},
             "critical_path": {"from": self.critical_path.start, "to": self.critical_path.end},
-            "fan_out": [net._asdict() for net in self.fan_out],
+            "fan_out": [net._asdict() for net in self.wiring.busiest],
+            "late_nets": [net._asdict() for net in self.wiring.latest],
             "cells": self.cells,
             "reports": str(self.reports),
             "source": "Yosys estimate",
@@ -64,17 +78,17 @@ def synthesise(circuit: Circuit, device: str, progress: Progress = to_stderr) ->
         mapped = yosys.run(circuit, architecture, within(progress, 0, 0.5))
         timed = yosys.run(circuit, yosys.TIMED_ARCHITECTURE, within(progress, 0.5, 1))
     cells = yosys.cells(mapped)
-    used = devices.count(cells)
-    return Report(circuit.top, device, used, cells, yosys.critical_path(timed), timed)
+    used, wires = devices.count(cells), wiring.of(timed, within(progress, 0.95, 1))
+    return Report(circuit.top, device, used, cells, yosys.critical_path(timed), timed, wires)
 
 
 def synthesise_design(design: Design, progress: Progress = to_stderr) -> Report:
-    """The whole top level, shell included, with a build hash as irregular as a real one."""
-    return synthesise(design.circuit(int(design.digest, 16)), design.device, progress)
+    """The whole top level, shell included."""
+    return synthesise(design.as_built, design.device, progress)
 
 
 def is_cached(design: Design, progress: Progress = to_stderr) -> bool:
     """Whether `synthesise_design` would return at once."""
-    circuit = design.circuit(int(design.digest, 16))
+    circuit = design.as_built
     architectures = {devices.device(design.device).architecture, yosys.TIMED_ARCHITECTURE}
     return all(yosys.is_cached(circuit, name, progress) for name in architectures)

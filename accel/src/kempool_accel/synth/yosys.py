@@ -78,7 +78,7 @@ def run(circuit: Circuit, architecture: str, progress: Progress) -> Path:
             )
         )
         command: list[str | Path] = [yosys, "-d", "-l", "yosys.log", "synth.ys"]
-        space.run(f"synthesising {circuit.top}", command, env=_allocator(progress), on_line=follow)
+        space.run(f"synthesising {circuit.top}", command, env=allocator(progress), on_line=follow)
         if architecture == TIMED_ARCHITECTURE:
             netlist = space.path / "netlist.v"
             netlist.with_suffix(".v.gz").write_bytes(gzip.compress(netlist.read_bytes(), 1))
@@ -87,7 +87,7 @@ def run(circuit: Circuit, architecture: str, progress: Progress) -> Path:
     return cache.entry("synth", _entry_name(circuit, architecture, yosys), build, progress)
 
 
-def _allocator(progress: Progress) -> dict[str, str]:
+def allocator(progress: Progress) -> dict[str, str]:
     """With jemalloc on huge pages, Yosys takes about 30% less time to the same result."""
     # LD_PRELOAD can't hold a path with a space in it.
     return {

@@ -2,7 +2,8 @@
 #
 #     vivado -mode batch -source build.tcl
 #
-# It leaves reports/, and if timing is met design.bit, design.hwh and, last of all, result.txt.
+# It leaves reports/, also when placing or routing fails. If timing is met it leaves design.bit,
+# design.hwh and, last of all, result.txt.
 #
 #     processor --> register_bus --> kempool0/s_axi
 #         ^                          kempool0/m_axi --+
@@ -10,7 +11,7 @@
 
 cd [file dirname [file normalize [info script]]]
 source settings.tcl
-file delete design.bit design.hwh result.txt
+file delete -force design.bit design.hwh result.txt reports
 
 # No board files are needed. The firmware sets the processor up; a bitstream holds nothing of that.
 set boards {
@@ -141,13 +142,48 @@ proc make_block_design {} {
   save_bd_design
 }
 
-proc complete {run} {
+proc completes {run} {
   launch_runs $run
   # Newer versions raise an error here if the run fails, and older ones do not.
   catch {wait_on_run $run}
-  if {[get_property PROGRESS [get_runs $run]] ne "100%"} {
-    fail "$run failed; see project/kempool.runs/$run/runme.log"
+  return [expr {[get_property PROGRESS [get_runs $run]] eq "100%"}]
+}
+
+proc log_of {run} {
+  return project/kempool.runs/$run/runme.log
+}
+
+# Of the open design, which has come as far as `stage`. One that Vivado refuses spoils no other.
+proc write_reports {stage} {
+  file mkdir reports
+  foreach {name command} {
+    timing report_timing_summary
+    utilisation report_utilization
+    fan-out report_high_fanout_nets
+    control-sets {report_control_sets -verbose}
+    congestion {report_design_analysis -congestion}
+    power report_power
+  } {
+    # Only a placed design has congestion. Before that, its complexity predicts it.
+    if {$name eq "congestion" && $stage in {synthesised optimised}} {
+      set command {report_design_analysis -complexity}
+    }
+    if {[catch {{*}$command -file reports/$name.txt} reason]} {
+      puts "WARNING: there is no reports/$name.txt: $reason"
+    }
   }
+}
+
+# Opens the last checkpoint that a failed implementation wrote, and says how far that had come.
+proc open_furthest {} {
+  foreach {step stage} {routed routed routed_error {partly routed} placed placed opt optimised} {
+    set checkpoint project/kempool.runs/impl_1/system_wrapper_$step.dcp
+    if {[file exists $checkpoint] && ![catch {open_checkpoint $checkpoint}]} {
+      return $stage
+    }
+  }
+  open_run synth_1
+  return synthesised
 }
 
 proc check_slack {kind slack advice} {
@@ -182,18 +218,24 @@ update_compile_order -fileset sources_1
 announce 10 "synthesising"
 # Key generation's matrix is one array of 2.8 million bits. The default limit is a million.
 set_param synth.elaboration.rodinMoreOptions "rt::set_parameter var_size_limit 16777216"
-complete synth_1
+if {![completes synth_1]} {
+  fail "synth_1 failed; see [log_of synth_1]"
+}
 
 announce 40 "placing and routing"
 set_property strategy Performance_ExplorePostRoutePhysOpt [get_runs impl_1]
-complete impl_1
+if {![completes impl_1]} {
+  announce 90 "reporting on the failed run"
+  if {[catch {open_furthest} stage]} {
+    fail "impl_1 failed; see [log_of impl_1]"
+  }
+  write_reports $stage
+  fail "impl_1 failed; see [log_of impl_1], and reports/ for the $stage design"
+}
 
 announce 90 "checking timing"
 open_run impl_1
-file mkdir reports
-report_timing_summary -file reports/timing.txt
-report_utilization -file reports/utilisation.txt
-report_high_fanout_nets -file reports/fan-out.txt
+write_reports routed
 
 set setup [get_property SLACK [get_timing_paths -setup]]
 set hold [get_property SLACK [get_timing_paths -hold]]

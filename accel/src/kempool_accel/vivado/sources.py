@@ -49,7 +49,7 @@ class Port(NamedTuple):
 
 def for_vivado(design: Design, board: Board, netlist: bool, progress: Progress) -> Circuit:
     """With `netlist`, Yosys has elaborated the design, and it is plain Verilog too."""
-    circuit = design.circuit(int(design.digest, 16))
+    circuit = design.as_built
     logic = Source(Path("kempool.sv"), _bundle(circuit).encode())
     parameters = dict(circuit.parameters)
     if netlist:

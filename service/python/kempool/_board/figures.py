@@ -60,10 +60,16 @@ class Area(Build):
     uram: int
     dsp: int
     logic_delay_ns: float
-    fits: bool
     meets_timing: bool
-    fan_out: list[dict[str, str | int]]
-    """The busiest nets, each a `name`, its `loads` and their commonest `pin`. May be empty."""
+    slices: int | None
+    """This and the next are None until a synthesis has counted them."""
+    logic_fan_out: int | None
+    exceeds: list[str]
+    """The measured figures that are over their limits."""
+
+    @property
+    def is_whole(self) -> bool:
+        return self.slices is not None and self.logic_fan_out is not None
 
 
 @dataclass

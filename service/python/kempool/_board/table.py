@@ -9,10 +9,19 @@ from kempool._board.figures import Area, Build, BuildKey, Cycles, Figures
 
 HEADINGS = [
     *("Set", "Preset", "Cycles", "Sustained"),
-    *("LUT", "Flip-flops", "36 Kb RAM", "URAM", "DSP", "Delay, ns", "Fan-out"),
+    *("LUT", "Flip-flops", "Slices", "36 Kb RAM", "URAM", "DSP", "Delay, ns", "Fan-out"),
+    "Fits",
 ]
 NOT_MEASURED, SAME_BUILD = "-", '"'
 
+_LIMIT_NAMES = {
+    "lut": "LUTs",
+    "ff": "flip-flops",
+    "bram36": "RAM",
+    "uram": "URAM",
+    "dsp": "DSP",
+    "logic_fan_out": "fan-out",
+}
 _AREA_COLUMNS = len(HEADINGS) - HEADINGS.index("LUT")
 _GENERATED = re.compile(r"(?s)(<!-- kempool hw table -->\n).*?(<!-- end -->)")
 
@@ -31,10 +40,26 @@ def cases(build: Build) -> list[tuple[str, str]]:
 
 
 def stale(figures: Figures, builds: Sequence[Build]) -> list[str]:
-    """The builds with a figure that was measured on other sources or parameters than theirs."""
+    """The builds with a figure from other sources or parameters than theirs, or half an area."""
     now = {build.key: build.design for build in builds}
     rows: list[Build] = [*figures.cycles, *figures.builds]
-    return sorted({row.title for row in rows if now.get(row.key) != row.design})
+    outdated = {row.title for row in rows if now.get(row.key) != row.design}
+    return sorted(outdated | {row.title for row in figures.builds if not row.is_whole})
+
+
+def name_limits(exceeds: Sequence[str]) -> str:
+    return ", ".join(_LIMIT_NAMES.get(name, name) for name in exceeds)
+
+
+def warning(area: Area | None) -> str | None:
+    """For one who means to use a build that is over a limit."""
+    if area is None or not area.exceeds:
+        return None
+    risk = "miss its clock" if area.exceeds == ["logic_fan_out"] else "not be placed at all"
+    return (
+        f"By Yosys's estimate, {area.title} is over the limit for {name_limits(area.exceeds)} on "
+        f"the {area.device}, so it may {risk}."
+    )
 
 
 def rows(figures: Figures) -> Iterator[list[str]]:
@@ -78,11 +103,13 @@ def _cycle_cells(timed: Sequence[Cycles | None]) -> list[str]:
 def _area_cells(area: Area | None) -> list[str]:
     if area is None:
         return [NOT_MEASURED] * _AREA_COLUMNS
+    counts = area.lut, area.ff, area.slices, area.bram36, area.uram, area.dsp
+    within = "yes" if area.is_whole else NOT_MEASURED
     return [
-        f"{area.lut:,}" + ("" if area.fits else " (does not fit)"),
-        *(f"{number:,g}" for number in (area.ff, area.bram36, area.uram, area.dsp)),
+        *(NOT_MEASURED if number is None else f"{number:,g}" for number in counts),
         f"{area.logic_delay_ns:.2f}" + ("" if area.meets_timing else " (too slow)"),
-        f"{area.fan_out[0]['loads']:,}" if area.fan_out else NOT_MEASURED,
+        NOT_MEASURED if area.logic_fan_out is None else f"{area.logic_fan_out:,}",
+        f"no: {name_limits(area.exceeds)}" if area.exceeds else within,
     ]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from kempool._board import figures, table
 from kempool._cli import files, hw_runs, output
 from kempool._cli.remote import json_option
 
@@ -97,6 +98,10 @@ def build(
     flags += ["--netlist"] * netlist + ["--force"] * force
     with output.progress("writing the project") as update:
         result = hw_runs.json_from("the build", "vivado", flags, update)
+    measured = (row for row in figures.load().builds if row.design == result["build_hash"])
+    # Vivado's own result, if there is one, outranks the estimate.
+    if not result["built"] and (warning := table.warning(next(measured, None))):
+        output.note(warning)
     if as_json:
         output.print_json(result)
         return

@@ -44,7 +44,7 @@ def bring_up_to_date(
             known.put(Cycles(**identity, algorithm=name, operation=operation, **measured))
             save()
     area = known.area(build.key)
-    if "area" in parts and cases and not (area and is_current(area) and area.fan_out):
+    if "area" in parts and cases and not (area and is_current(area) and area.is_whole):
         result = hw_runs.json_from("the synthesis", "synth", ["--json", *_flags(build)], update)
         names = [field.name for field in dataclasses.fields(Area) if field.name not in identity]
         known.put(Area(**identity, **{name: result[name] for name in names}))
@@ -121,4 +121,6 @@ def table_command(
             "same bitstream as the row above."
         )
     if stale:
-        output.note(f"Stale, as their sources have changed: {', '.join(stale)}")
+        output.note(
+            f"Stale, as their sources have changed or a figure is missing: {', '.join(stale)}"
+        )

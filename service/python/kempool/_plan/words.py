@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from kempool._board import figures, table
 from kempool._plan.batch import BATCHES_IN_FLIGHT
 from kempool._plan.board import PAYLOAD_SHARE, Board
 from kempool._plan.processor import INWARDS, OUTWARDS, Figure
@@ -210,6 +211,8 @@ def _about_boards(plan: Projection) -> Iterator[str]:
             f"That preset has not been measured for {', '.join(others)}. The cycles of the smaller "
             f"`{min(others.values())}` stand in."
         )
+    builds = dict.fromkeys((job.family, job.variant, job.preset, None) for job in jobs.values())
+    yield from filter(None, map(table.warning, map(figures.load().area, builds)))
     for check, meaning in _CHECKS.items():
         if families := dict.fromkeys(job.family for job in jobs.values() if job.check == check):
             yield f"On {', '.join(families)}, {meaning}."
