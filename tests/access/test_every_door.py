@@ -14,7 +14,8 @@ from grpc_reflection.v1alpha import reflection_pb2
 
 from kempool._serve import http
 from kempool._serve.rest import api
-from testkit.secured import DAY, Authority, Secured, now
+from testkit.issuer import Issuer, SigningKey
+from testkit.secured import DAY, JSON, Authority, Secured, now
 from testkit.serving import PATIENCE, ROOT, wait_until
 
 RIGHTS = re.findall(
@@ -88,7 +89,7 @@ PAGES = {
 ROUTES = {rpc.grpc_path: rpc for rpc in api.RPCS.values()}
 
 
-def by_grpc(server, tls, rpc):
+def by_grpc(server, tls, headers, rpc):
     """The code and the message, be they the call's or its one item's."""
     request, reply_type = reflection_pb2.ServerReflectionRequest(list_services=""), None
     if rpc.path.startswith("/kempool."):
@@ -97,7 +98,8 @@ def by_grpc(server, tls, rpc):
         reply_type = api.message_class(method.output_type)
     with server.channel(tls) as channel:
         # On the wire, every kind of call is a stream in both directions.
-        replies = channel.stream_stream(rpc.path)(iter([request.SerializeToString()]), PATIENCE)
+        requests = iter([request.SerializeToString()])
+        replies = channel.stream_stream(rpc.path)(requests, PATIENCE, list(headers.items()))
         try:
             reply = next(replies)
         except grpc.RpcError as error:
@@ -113,8 +115,8 @@ def item_outcome(fields):
     return next(c.name for c in grpc.StatusCode if c.value[0] == error["code"]), error["message"]
 
 
-def by_https(server, tls, method, path, body=None):
-    reply = server.request(tls, method, path, body)
+def by_https(server, tls, headers, method, path, body=None):
+    reply = server.request(tls, method, path, body, JSON | headers)
     if reply is None:
         return "UNAVAILABLE", ""
     status, _, text = reply
@@ -122,6 +124,7 @@ def by_https(server, tls, method, path, body=None):
         return item_outcome(json.loads(text) if path.startswith("/v1/") else {})
     error = json.loads(text)["error"]
     assert (status == 403) == (error["code"] == "PERMISSION_DENIED")
+    assert (status == 401) == (error["code"] == "UNAUTHENTICATED")
     return error["code"], error["message"]
 
 
@@ -145,17 +148,34 @@ def doors():
 
 def grant(who, rights, keys="mine/*"):
     on_keys = any(right.startswith("key.") for right in rights)
-    return {"who": f"uri:test://{who}", "allow": rights} | ({"keys": keys} if on_keys else {})
+    names = [f"uri:test://{who}", f"token:{who}"]
+    return {"who": names, "allow": rights} | ({"keys": keys} if on_keys else {})
+
+
+GRANTS = [
+    grant("everything", RIGHTS),
+    grant("elsewhere", RIGHTS, keys="theirs/*"),
+    *(grant(f"only/{right}", [right]) for right in RIGHTS),
+    *(grant(f"but/{right}", [other for other in RIGHTS if other != right]) for right in RIGHTS),
+]
+
+
+@pytest.fixture(scope="module")
+def issuer(tmp_path_factory):
+    with Issuer(tmp_path_factory.mktemp("issuer") / "ca") as issuer:
+        yield issuer
+
+
+@pytest.fixture(scope="module")
+def server_with_issuer(tmp_path_factory, issuer):
+    with Secured(tmp_path_factory.mktemp("doors"), *GRANTS, env=STORE | issuer.settings) as server:
+        yield server
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    grants = [grant("elsewhere", RIGHTS, keys="theirs/*")]
-    for right in RIGHTS:
-        grants.append(grant(f"only/{right}", [right]))
-        grants.append(grant(f"but/{right}", [other for other in RIGHTS if other != right]))
     folder = tmp_path_factory.mktemp("doors")
-    with Secured(folder, *grants, env=STORE) as server:
+    with Secured(folder, *GRANTS, env=STORE) as server:
         server.uncertified = {
             "NO_CERTIFICATE": None,
             "CERTIFICATE_EXPIRED": server.ca.issue("test://admin", until=now() - DAY),
@@ -200,18 +220,45 @@ def test_every_right_is_tried():
 
 
 @pytest.mark.parametrize(("right", "on_a_key", "knock"), list(doors()))
-def test_a_door_opens_for_its_right_alone(server, right, on_a_key, knock):
+def test_a_door_opens_for_its_right_alone(server, issuer, right, on_a_key, knock):
     def as_(who):
-        return knock(server, server.ca.issue(f"test://{who}"))
+        return knock(server, server.ca.issue(f"test://{who}"), {})
 
-    before = server.refusals()
+    # This server has no issuer, so a token is of no help.
+    before, token = server.refusals(), bearer(issuer.token("everything"))
     for tls in server.uncertified.values():
-        assert knock(server, tls)[0] == "UNAVAILABLE"
+        assert knock(server, tls, token)[0] == "UNAVAILABLE"
     wait_until(
         lambda: {r for r, n in server.refusals().items() if n > before[r]} >= {*server.uncertified},
         "three refusals",
     )
+    check_rights(as_, "uri:test://", right, on_a_key)
 
+
+@pytest.mark.parametrize(("right", "on_a_key", "knock"), list(doors()))
+def test_a_door_opens_for_a_good_token_alone(server_with_issuer, issuer, right, on_a_key, knock):
+    def with_(token):
+        return knock(server_with_issuer, None, bearer(token) if token else {})
+
+    for token, words in [
+        (None, "shown no identity"),
+        (issuer.token("everything", seconds=-1), "has expired"),
+        (issuer.token("everything", key=SigningKey("none")), "unsigned"),
+        (issuer.token("everything", key=SigningKey(kid=issuer.keys[0].kid)), "signature is wrong"),
+        (issuer.token("everything", aud="other"), "another audience"),
+        (issuer.token("everything", iss=f"{issuer.url}/other"), "not the server's tokens.issuer"),
+    ]:
+        code, message = with_(token)
+        assert code == "UNAUTHENTICATED"
+        assert words in message
+    check_rights(lambda who: with_(issuer.token(who)), "token:", right, on_a_key)
+
+
+def bearer(token):
+    return {"authorization": f"Bearer {token}"}
+
+
+def check_rights(as_, prefix, right, on_a_key):
     if right is OPEN:
         assert as_("nobody")[0] == "OK"
         return
@@ -222,5 +269,5 @@ def test_a_door_opens_for_its_right_alone(server, right, on_a_key, knock):
     for who in [f"but/{right}"] * (right != "describe") + ["elsewhere"] * on_a_key:
         code, message = as_(who)
         assert code == "PERMISSION_DENIED"
-        assert f"uri:test://{who} lacks the right {right}" in message
+        assert f"{prefix}{who} lacks the right {right}" in message
     assert as_(f"only/{right}")[0] in ("OK", "INVALID_ARGUMENT", "NOT_FOUND", "FAILED_PRECONDITION")

@@ -35,7 +35,7 @@ def _alternative(name):
 
 
 class Authority:
-    """All have the same name, so that only signatures tell them apart."""
+    """All roots have the same name, so that only signatures tell them apart."""
 
     NAME = x509.Name.from_rfc4514_string("CN=test CA")
 
@@ -43,13 +43,23 @@ class Authority:
         folder.mkdir()
         self._folder, self._count = folder, itertools.count()
         self._key = ec.generate_private_key(ec.SECP256R1())
-        self.file = folder / "ca.pem"
+        self.file = self._root = folder / "ca.pem"
+        self._name, self.chain = self.NAME, b""
         extension = x509.BasicConstraints(ca=True, path_length=None)
         self.file.write_bytes(self._sign(self.NAME, self._key, now() + 30 * DAY, [extension]))
 
+    def intermediate(self, folder, *extensions):
+        """An authority under this one. Its certificates' files end with its own, `chain`."""
+        lower = Authority(folder)
+        lower._name, lower._root = x509.Name.from_rfc4514_string("CN=intermediate"), self._root
+        extensions = [x509.BasicConstraints(ca=True, path_length=None), *extensions]
+        lower.chain = self._sign(lower._name, lower._key, now() + 30 * DAY, extensions)
+        lower.file.write_bytes(lower.chain)
+        return lower
+
     def _sign(self, subject, key, until, extensions):
         builder = x509.CertificateBuilder(
-            self.NAME,
+            self._name,
             subject,
             key.public_key(),
             x509.random_serial_number(),
@@ -65,8 +75,9 @@ class Authority:
         key, stem = ec.generate_private_key(ec.SECP256R1()), self._folder / str(next(self._count))
         subject = x509.Name.from_rfc4514_string("CN=uri:test://admin")
         extensions = [x509.SubjectAlternativeName(map(_alternative, names))] if names else []
-        tls = kempool.Tls(self.file, stem.with_suffix(".pem"), stem.with_suffix(".key"))
-        tls.certificate.write_bytes(self._sign(subject, key, until or now() + DAY, extensions))
+        tls = kempool.Tls(self._root, stem.with_suffix(".pem"), stem.with_suffix(".key"))
+        own = self._sign(subject, key, until or now() + DAY, extensions)
+        tls.certificate.write_bytes(own + self.chain)
         form = serialization.PrivateFormat.PKCS8
         tls.key.write_bytes(key.private_bytes(PEM, form, serialization.NoEncryption()))
         return tls
@@ -108,7 +119,8 @@ class Secured(Server):
             "KEMPOOL_AUDIT_LOG": self.audit_file,
         }
         if "KEMPOOL_STORE_MASTER_KEY" in (env or {}):
-            run("store", "init", "--if-missing", "--data-dir", folder / "data", env=env)
+            store = {name: text for name, text in env.items() if "_TOKENS_" not in name}
+            run("store", "init", "--if-missing", "--data-dir", folder / "data", env=store)
         flags = ["--https", "127.0.0.1:0", "--policy", self.policy, *flags]
         super().__init__(folder, *flags, env=settings | (env or {}))
         self.https = re.search("HTTPS on ([^;]+)", self.log)[1]
@@ -131,6 +143,8 @@ class Secured(Server):
         command = [from_conda("openssl"), "s_client", "-connect", address, "-brief", "-ign_eof"]
         command += ["-CAfile", self.ca.file, "-verify_return_error", *options]
         command += ["-cert", tls.certificate, "-key", tls.key] if tls else []
+        if tls and tls.certificate.read_bytes().count(b"-----BEGIN") > 1:
+            command += ["-cert_chain", tls.certificate]
         return subprocess.run(command, input=send, capture_output=True, timeout=PATIENCE)
 
     def request(self, tls, method, path, body=None, headers=JSON):

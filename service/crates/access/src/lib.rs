@@ -1,6 +1,7 @@
 //! Who may do what, and the record of it. `docs/security.md` is the operator's view.
 
 mod audit;
+mod classical;
 mod pattern;
 mod policy;
 mod principal;
@@ -18,6 +19,7 @@ use std::{
 
 pub use audit::{Audit, record_command};
 use audit::{Event, Ledger, Origin, Subject};
+use classical::ClassicalUse;
 use kempool_metrics::{Counters, Metric};
 pub use policy::Policy;
 use principal::Holdings;
@@ -43,6 +45,7 @@ pub struct Access {
     /// For refusals of peers that have no identity yet.
     strangers: Arc<Ledger>,
     refusals: Counters<1>,
+    classical: ClassicalUse,
 }
 
 struct Current {
@@ -76,7 +79,8 @@ impl Access {
             generation: AtomicU64::new(0),
             common: Rights::from_iter(diagnostics.then_some(Right::Diagnostics)),
             audit,
-            strangers: Ledger::new(ANONYMOUS, ""),
+            strangers: Ledger::new(ANONYMOUS, "", false),
+            classical: ClassicalUse::default(),
             refusals: Counters::new(
                 "kempool_refusals_total",
                 "Connections, calls and items refused by access control.",
@@ -94,7 +98,18 @@ impl Access {
 
     /// One connection's caller. `peer` says where it is, for the audit log.
     pub fn principal(self: &Arc<Self>, identity: &str, peer: &str) -> Arc<Principal> {
-        Arc::new(Principal::new(Arc::clone(self), identity, peer))
+        self.principal_over(identity, peer, false)
+    }
+
+    /// As [`Access::principal`]. If the key exchange was classical, its audit lines say so.
+    pub fn principal_over(
+        self: &Arc<Self>,
+        identity: &str,
+        peer: &str,
+        is_classical: bool,
+    ) -> Arc<Principal> {
+        let ledger = Ledger::new(identity, peer, is_classical);
+        Arc::new(Principal::new(Arc::clone(self), ledger))
     }
 
     /// The server itself, for recording what it does unasked.
@@ -111,15 +126,23 @@ impl Access {
         self.refuse(origin, "connect", Subject::Peer(peer), refusal);
     }
 
+    /// Records the refusal of a call whose sender has proven no identity. Like those of
+    /// connections, these are summed for each address.
+    pub fn turn_away_call(&self, peer: &str, request_id: &str, refusal: &Refusal) {
+        let ledger = &self.strangers;
+        let origin = Origin { ledger, request_id };
+        self.refuse(origin, "call", Subject::Peer(peer), refusal);
+    }
+
     /// The audit log.
     pub fn audit(&self) -> &Audit {
         &self.audit
     }
 
-    /// Refusals, and the audit log's health.
+    /// Refusals, classical key exchanges, and the audit log's health.
     pub fn metrics(&self) -> Vec<Metric> {
         let mut metrics = self.audit.metrics();
-        metrics.push(self.refusals.snapshot());
+        metrics.extend([self.refusals.snapshot(), self.classical.metric()]);
         metrics
     }
 

@@ -190,20 +190,24 @@ fn identity(text: &str) -> Result<Pattern, String> {
             plain(name.strip_prefix("*.").unwrap_or(name)),
             "a DNS name, which may begin with *.",
         ),
+        "token" => (
+            plain((name.strip_suffix(":*").or(name.strip_suffix("/*"))).unwrap_or(name)),
+            "a token's subject, which may end in :* or /*",
+        ),
         "uid" => (
             name.parse().is_ok_and(|uid: u32| uid.to_string() == name),
             "a user's number, as `id -u` prints it",
         ),
         _ => {
             return Err(format!(
-                "expected uri:URI, dns:NAME, uid:NUMBER or loopback, got {text:?}"
+                "expected uri:URI, dns:NAME, token:SUBJECT, uid:NUMBER or loopback, got {text:?}"
             ));
         }
     };
     match kind {
         _ if !fits && name != "*" => Err(format!("expected {kind}: and {expected}, got {text:?}")),
-        // A URI's letter case counts.
-        "uri" => Ok(Pattern::new(&format!("uri:{}", &text["uri:".len()..]))),
+        // Letter case counts in a URI and in a subject.
+        "uri" | "token" => Ok(Pattern::new(&format!("{kind}{}", &text[kind.len()..]))),
         _ => Ok(Pattern::new(&lower)),
     }
 }

@@ -76,11 +76,11 @@ pub struct Principal {
 }
 
 impl Principal {
-    pub(crate) fn new(access: Arc<Access>, identity: &str, peer: &str) -> Self {
+    pub(crate) fn new(access: Arc<Access>, ledger: Arc<Ledger>) -> Self {
         Self {
-            holdings: Mutex::new(access.holdings(identity)),
+            holdings: Mutex::new(access.holdings(&ledger.identity)),
             access,
-            ledger: Ledger::new(identity, peer),
+            ledger,
             barred: Arc::default(),
             request_id: String::new(),
         }
@@ -119,10 +119,17 @@ impl Principal {
         self.barred.set(refusal).ok();
     }
 
-    /// Bars it, and records that its connection is being ended.
+    /// Bars it, and records that its connection or stream is being ended.
     pub fn expel(&self, refusal: Refusal) {
         (self.access).refuse(self.origin(), "stay", Subject::None, &refusal);
         self.bar(refusal);
+    }
+
+    /// Records that it has connected with a classical key exchange.
+    pub fn record_classical(&self) {
+        self.access.classical.count(self.identity());
+        let event = Event::new("connect", 0, OK);
+        (self.access.audit).count(self.origin(), event, Subject::None, None);
     }
 
     /// Why it is barred, if it is.

@@ -29,6 +29,11 @@ causes! {
     CertificateExpired = "CERTIFICATE_EXPIRED",
     CertificateRevoked = "CERTIFICATE_REVOKED",
     CertificateUntrusted = "CERTIFICATE_UNTRUSTED",
+    ConstraintUnsupported = "CONSTRAINT_UNSUPPORTED",
+    NoToken = "NO_TOKEN",
+    TokenExpired = "TOKEN_EXPIRED",
+    TokenInvalid = "TOKEN_INVALID",
+    IssuerUnavailable = "ISSUER_UNAVAILABLE",
     NotPostQuantum = "NOT_POST_QUANTUM",
     HandshakeFailed = "HANDSHAKE_FAILED",
 }

@@ -229,6 +229,9 @@ fn a_mistake_is_named_with_its_line() {
         ("who = 'uri:spiffe://x*'", "may end in /*"),
         ("who = 'dns:*x.test'", "may begin with *."),
         ("who = 'uid:root'", "id -u"),
+        ("who = 'token:web*'", "may end in :* or /*"),
+        ("who = 'token:*:web'", "may end in :* or /*"),
+        ("who = 'token:'", "a token's subject"),
     ] {
         let error = Policy::parse(&format!("grants = [\n{{ {grant} }}]")).unwrap_err();
         assert!(

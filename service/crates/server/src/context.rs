@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use kempool_access::Principal;
 use kempool_pool::Owner;
-use tokio::{sync::watch, time::Instant};
+use tokio::time::Instant;
 
 use crate::{memory::Account, traces::CallTrace};
 
@@ -25,8 +25,6 @@ pub(crate) struct CallContext {
     pub(crate) account: Arc<Account>,
     /// Who calls, and the call's request ID.
     pub(crate) principal: Arc<Principal>,
-    /// Turns true once the caller's certificate no longer holds.
-    pub(crate) lapsed: watch::Receiver<bool>,
     pub(crate) trace: CallTrace,
 }
 

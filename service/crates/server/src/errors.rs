@@ -42,6 +42,10 @@ reasons! {
     CertificateExpired = "CERTIFICATE_EXPIRED", Unauthenticated;
     CertificateRevoked = "CERTIFICATE_REVOKED", Unauthenticated;
     CertificateUntrusted = "CERTIFICATE_UNTRUSTED", Unauthenticated;
+    NoToken = "NO_TOKEN", Unauthenticated;
+    TokenExpired = "TOKEN_EXPIRED", Unauthenticated;
+    TokenInvalid = "TOKEN_INVALID", Unauthenticated;
+    IssuerUnavailable = "ISSUER_UNAVAILABLE", Unavailable;
     PermissionDenied = "PERMISSION_DENIED", PermissionDenied;
     CrossSite = "CROSS_SITE", PermissionDenied;
     RateLimited = "RATE_LIMITED", ResourceExhausted;
@@ -280,9 +284,14 @@ impl From<Refusal> for ApiError {
             Cause::NoIdentity | Cause::NoCertificate => Reason::NoIdentity,
             Cause::CertificateExpired => Reason::CertificateExpired,
             Cause::CertificateRevoked => Reason::CertificateRevoked,
-            Cause::CertificateUntrusted | Cause::NotPostQuantum | Cause::HandshakeFailed => {
-                Reason::CertificateUntrusted
-            }
+            Cause::NoToken => Reason::NoToken,
+            Cause::TokenExpired => Reason::TokenExpired,
+            Cause::TokenInvalid => Reason::TokenInvalid,
+            Cause::IssuerUnavailable => Reason::IssuerUnavailable,
+            Cause::CertificateUntrusted
+            | Cause::ConstraintUnsupported
+            | Cause::NotPostQuantum
+            | Cause::HandshakeFailed => Reason::CertificateUntrusted,
         };
         Self {
             retry_after: refusal.retry_after,

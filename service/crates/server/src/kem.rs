@@ -20,7 +20,6 @@ use crate::{
     overload::RefusalPacer,
     replies,
     requests::{Intake, count_by_queue},
-    revocation::UntilRevoked,
     rights,
     stream::Results,
 };
@@ -243,14 +242,14 @@ impl KemService for Kem {
         Ok(claim.attach(v1::BatchResponse { results }))
     }
 
-    type StreamStream = UntilRevoked<Results>;
+    type StreamStream = Results;
 
     async fn stream(
         &self,
         request: Request<Streaming<v1::Operation>>,
     ) -> RpcResult<Self::StreamStream> {
         let context = CallContext::of(&request);
-        let results = Results::new(self.clone(), context.clone(), request.into_inner());
-        Ok(Response::new(UntilRevoked::new(context, results)))
+        let results = Results::new(self.clone(), context, request.into_inner());
+        Ok(Response::new(results))
     }
 }

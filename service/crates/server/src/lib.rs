@@ -1,7 +1,9 @@
 //! The public server: the gRPC and HTTP ports, and the services behind them.
 
 mod audited_action;
+mod bearers;
 mod boards;
+mod caller;
 mod context;
 mod descriptors;
 mod discovery;

@@ -1,30 +1,77 @@
 //! Who is at the other end of a connection, and for how long that holds.
 
 use std::{
-    collections::HashMap,
     future::pending,
+    net::SocketAddr,
     sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant},
 };
 
-use kempool_access::{ANONYMOUS, Access, Cause, Certificate, LOOPBACK, Principal, Refusal};
+use kempool_access::{ANONYMOUS, Cause, Certificate, LOOPBACK, Principal, Refusal};
 use kempool_pool::{Owner, Pool};
 use kempool_proto::AnyAuthority;
 use kempool_tls::{Acceptor, Protocol, Rejection, Session};
+use kempool_tokens::Issuer;
 use tokio::{net::TcpStream, sync::watch};
+use tonic::codegen::http::{header::AUTHORIZATION, request::Parts};
 
 use crate::{
+    bearers::{Bearers, Link},
+    caller::{Caller, Callers},
     listener::{Accepted, Socket},
     memory::{Account, Budget},
+    security::Security,
 };
 
-/// A connection's caller.
+/// The server's log explains an unsupported name constraint at most this often.
+const WARNING_PERIOD: Duration = Duration::from_secs(60);
+
+/// A connection's caller, or the sender of one request on it.
 #[derive(Clone)]
 pub(crate) struct Peer {
     pub(crate) principal: Arc<Principal>,
     pub(crate) owner: Owner,
     pub(crate) account: Arc<Account>,
-    /// Turns true once the principal is barred.
-    pub(crate) lapsed: watch::Receiver<bool>,
+    pub(crate) caller: Arc<Caller>,
+    /// Set while a token may yet say who the sender is.
+    pub(crate) bearers: Option<Arc<Bearers>>,
+}
+
+impl Peer {
+    /// Becomes the bearer of the request's token, if tokens are taken and it has one. False means
+    /// that this would have to wait, as [`Peer::authenticate`] does.
+    pub(crate) fn try_authenticate(&mut self, head: &mut Parts) -> Result<bool, Refusal> {
+        if let Some(bearers) = &self.bearers {
+            match bearers.try_identify(head, &self.principal)? {
+                Some(caller) => self.settle(head, caller),
+                None => return Ok(false),
+            }
+        }
+        Ok(true)
+    }
+
+    /// As [`Peer::try_authenticate`], but waits for the issuer's keys if it must.
+    pub(crate) async fn authenticate(&mut self, head: &mut Parts) -> Result<(), Refusal> {
+        if !self.try_authenticate(head)?
+            && let Some(bearers) = &self.bearers
+        {
+            let caller = Box::pin(bearers.identify(head, &self.principal)).await?;
+            self.settle(head, caller);
+        }
+        Ok(())
+    }
+
+    fn settle(&mut self, head: &mut Parts, caller: Arc<Caller>) {
+        self.bearers = None;
+        if !Arc::ptr_eq(&caller, &self.caller) {
+            // No later step sees the token.
+            head.headers.remove(AUTHORIZATION);
+            let request_id = self.principal.request_id().into();
+            self.principal = caller.principal.for_request(request_id);
+            (self.owner, self.account) = (caller.owner, Arc::clone(&caller.account));
+            self.caller = caller;
+        }
+    }
 }
 
 /// What a port takes its callers to be.
@@ -39,30 +86,24 @@ pub(crate) enum Trust {
 
 /// Turns connections into peers.
 pub(crate) struct Authenticator {
-    access: Arc<Access>,
-    pool: Arc<Pool>,
-    budget: Arc<Budget>,
-    owners: Mutex<HashMap<Box<str>, Connected>>,
+    callers: Arc<Callers>,
+    issuer: Option<Arc<Issuer>>,
+    last_warning: Mutex<Option<Instant>>,
 }
-
-/// An identity's owner and account, and how many connections it has.
-type Connected = ((Owner, Arc<Account>), usize);
 
 /// A peer's time on one connection.
 pub(crate) struct PeerSession {
     pub(crate) peer: Peer,
-    authenticator: Arc<Authenticator>,
     tls: Option<Session>,
     lapsed: watch::Sender<bool>,
 }
 
 impl Authenticator {
-    pub(crate) fn new(access: &Arc<Access>, pool: &Arc<Pool>, budget: &Arc<Budget>) -> Arc<Self> {
+    pub(crate) fn new(security: &Security, pool: &Arc<Pool>, budget: &Arc<Budget>) -> Arc<Self> {
         Arc::new(Self {
-            access: Arc::clone(access),
-            pool: Arc::clone(pool),
-            budget: Arc::clone(budget),
-            owners: Mutex::default(),
+            callers: Callers::new(&security.access, pool, budget),
+            issuer: security.issuer.clone(),
+            last_warning: Mutex::default(),
         })
     }
 
@@ -75,98 +116,103 @@ impl Authenticator {
         protocol: Protocol,
         under_tls: impl FnOnce(TcpStream) -> S,
     ) -> Option<(Box<dyn Socket>, PeerSession)> {
+        let access = &self.callers.access;
         Some(match (accepted, trust) {
             (Accepted::Unix(socket), _) => {
                 let peer = socket.peer_cred().ok()?;
                 let process = peer.pid().map_or(String::new(), |pid| format!("pid:{pid}"));
-                let session = self.session(&format!("uid:{}", peer.uid()), &process, None);
+                let identity = format!("uid:{}", peer.uid());
+                let session = self.session(access.principal(&identity, &process));
                 match protocol {
                     Protocol::Grpc => (Box::new(AnyAuthority::new(socket)), session),
                     Protocol::Http => (Box::new(socket), session),
                 }
             }
             (Accepted::Tcp(socket, peer), Trust::Tls(acceptor)) => {
-                let (socket, tls) = match acceptor.accept(under_tls(socket), protocol).await {
-                    Ok(both) => both,
+                match acceptor.accept(under_tls(socket), protocol).await {
+                    Ok((socket, tls)) => (Box::new(socket), self.secure_session(peer, tls)),
                     Err(rejection) => {
-                        let peer = peer.ip().to_canonical().to_string();
-                        self.access.turn_away(&peer, &refusal(rejection?));
+                        self.turn_away(peer, &refusal(rejection?));
                         return None;
                     }
-                };
-                let identity = tls.identity.clone();
-                let name = identity.as_deref().unwrap_or(ANONYMOUS);
-                tracing::debug!(identity, %peer, post_quantum = tls.post_quantum, "TLS");
-                let session = self.session(name, &peer.to_string(), Some(tls));
-                if identity.is_none() {
-                    let problem = "the certificate has no URI or DNS name among its subject \
-                                   alternative names; a common name is not enough";
-                    (session.peer.principal).bar(Refusal::new(Cause::NoIdentity, problem));
                 }
-                (Box::new(socket), session)
             }
             (Accepted::Tcp(socket, peer), _) => {
                 let local = matches!(trust, Trust::Local) && peer.ip().is_loopback();
                 let identity = if local { LOOPBACK } else { ANONYMOUS };
-                let session = self.session(identity, &peer.to_string(), None);
+                let session = self.session(access.principal(identity, &peer.to_string()));
                 (Box::new(socket), session)
             }
         })
     }
 
-    fn session(
-        self: Arc<Self>,
-        identity: &str,
-        address: &str,
-        tls: Option<Session>,
-    ) -> PeerSession {
-        let (mut owner, mut account) = (Owner::unique(), self.budget.account());
-        // These two stand for many callers, who must not share prepared keys.
-        if ![LOOPBACK, ANONYMOUS].contains(&identity) {
-            let mut owners = self.owners.lock().unwrap_or_else(PoisonError::into_inner);
-            let first = ((owner, account), 0);
-            let (shared, connections) = owners.entry(identity.into()).or_insert(first);
-            *connections += 1;
-            (owner, account) = shared.clone();
-        }
-        let lapsed = watch::Sender::new(false);
+    fn session(&self, principal: Arc<Principal>) -> PeerSession {
+        let (caller, lapsed) = self.callers.enter(Arc::clone(&principal));
+        let peer = Peer {
+            principal,
+            owner: caller.owner,
+            account: Arc::clone(&caller.account),
+            caller,
+            bearers: None,
+        };
         PeerSession {
-            peer: Peer {
-                principal: self.access.principal(identity, address),
-                owner,
-                account,
-                lapsed: lapsed.subscribe(),
-            },
-            authenticator: self,
-            tls,
+            peer,
+            tls: None,
             lapsed,
+        }
+    }
+
+    fn secure_session(&self, address: SocketAddr, tls: Session) -> PeerSession {
+        let identity = tls.identity.as_deref();
+        tracing::debug!(identity, peer = %address, post_quantum = tls.post_quantum, "TLS");
+        let link = Link {
+            address,
+            has_certificate: tls.has_certificate(),
+            is_classical: !tls.post_quantum,
+        };
+        let (name, access) = (identity.unwrap_or(ANONYMOUS), &self.callers.access);
+        let principal = access.principal_over(name, &address.to_string(), link.is_classical);
+        match identity {
+            Some(_) if link.is_classical => principal.record_classical(),
+            None if link.has_certificate => {
+                let problem = "the certificate has no URI or DNS name among its subject \
+                               alternative names; a common name is not enough";
+                principal.bar(Refusal::new(Cause::NoIdentity, problem));
+            }
+            _ => {}
+        }
+        let mut session = self.session(principal);
+        session.tls = link.has_certificate.then_some(tls);
+        session.peer.bearers = (self.issuer.as_ref())
+            .map(|issuer| Bearers::new(issuer, &self.callers, &session.peer.caller, link));
+        session
+    }
+
+    fn turn_away(&self, address: SocketAddr, refusal: &Refusal) {
+        let peer = address.ip().to_canonical().to_string();
+        self.callers.access.turn_away(&peer, refusal);
+        // This one is the server's shortcoming, and the client is sent only an alert.
+        if refusal.cause == Cause::ConstraintUnsupported {
+            let mut last = (self.last_warning.lock()).unwrap_or_else(PoisonError::into_inner);
+            if last.is_none_or(|time| time.elapsed() > WARNING_PERIOD) {
+                *last = Some(Instant::now());
+                tracing::warn!(peer, reason = refusal.message, "a client is refused");
+            }
         }
     }
 }
 
 impl PeerSession {
-    /// Waits until the certificate no longer holds, and then bars its bearer.
+    /// Waits until the peer must leave. If that is because its certificate no longer holds, it is
+    /// barred too. One that has no certificate must leave when it has no good token.
     pub(crate) async fn lapse(&mut self) {
-        let Some(tls) = &mut self.tls else {
-            return pending().await;
-        };
-        let refusal = refusal(tls.lapse().await);
-        self.peer.principal.expel(refusal);
-        self.lapsed.send_replace(true);
-    }
-}
-
-impl Drop for PeerSession {
-    fn drop(&mut self) {
-        let Authenticator { owners, pool, .. } = &*self.authenticator;
-        let mut owners = owners.lock().unwrap_or_else(PoisonError::into_inner);
-        let identity = self.peer.principal.identity();
-        if let Some((_, connections @ 2..)) = owners.get_mut(identity) {
-            *connections -= 1;
-        } else {
-            owners.remove(identity);
-            drop(owners);
-            pool.forget(self.peer.owner);
+        match (&mut self.tls, &self.peer.bearers) {
+            (Some(tls), _) => {
+                self.peer.principal.expel(refusal(tls.lapse().await));
+                self.lapsed.send_replace(true);
+            }
+            (None, Some(bearers)) => bearers.outstayed().await,
+            (None, None) => pending().await,
         }
     }
 }

@@ -1,56 +1,69 @@
-//! Ends a caller's streams when its certificate no longer holds.
+//! Ends a caller's streams when its certificate or token no longer holds.
 
 use std::{
-    future::pending,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
 };
 
-use kempool_access::Principal;
-use tokio_stream::Stream;
-use tonic::Status;
+use hyper::body::{Body as HttpBody, Bytes, Frame};
+use kempool_access::{Principal, Refusal};
+use tonic::{Status, body::Body, codegen::http::HeaderMap};
 
-use crate::{context::CallContext, errors::ApiError};
+use crate::{caller::Caller, errors::ApiError, layers::GrpcResponse};
 
-/// A reply stream that ends, with the reason, as soon as its caller is barred.
-pub(crate) struct UntilRevoked<S> {
-    replies: Option<S>,
-    principal: Arc<Principal>,
-    lapse: Pin<Box<dyn Future<Output = ()> + Send>>,
-}
-
-impl<S> UntilRevoked<S> {
-    pub(crate) fn new(call: CallContext, replies: S) -> Self {
-        let mut lapsed = call.lapsed;
-        Self {
-            replies: Some(replies),
-            principal: call.principal,
-            lapse: Box::pin(async move {
-                if lapsed.wait_for(|lapsed| *lapsed).await.is_err() {
-                    pending().await
-                }
-            }),
-        }
+/// Makes a stream of replies end, with the reason, as soon as its caller is barred. `request` is the
+/// caller's principal for this call.
+pub(crate) fn until_revoked(
+    caller: Arc<Caller>,
+    request: &Arc<Principal>,
+    response: GrpcResponse,
+) -> GrpcResponse {
+    if response.body().is_end_stream() {
+        return response;
     }
+    response.map(|replies| {
+        Body::new(UntilRevoked {
+            replies: Some(replies),
+            principal: Arc::clone(request),
+            lapse: Box::pin(async move { caller.lapse().await }),
+        })
+    })
 }
 
-impl<T, S: Stream<Item = Result<T, Status>> + Unpin> Stream for UntilRevoked<S> {
-    type Item = S::Item;
+struct UntilRevoked {
+    replies: Option<Body>,
+    principal: Arc<Principal>,
+    lapse: Pin<Box<dyn Future<Output = Refusal> + Send>>,
+}
 
-    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+impl HttpBody for UntilRevoked {
+    type Data = Bytes;
+    type Error = Status;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
         let this = self.get_mut();
         let Some(replies) = &mut this.replies else {
             return Poll::Ready(None);
         };
-        if this.principal.barred().is_none() {
-            if let Poll::Ready(next) = Pin::new(replies).poll_next(context) {
-                return Poll::Ready(next);
-            }
-            ready!(this.lapse.as_mut().poll(context));
-        }
+        let refusal = match this.principal.barred() {
+            Some(refusal) => refusal.clone(),
+            None => match Pin::new(replies).poll_frame(context) {
+                Poll::Pending => ready!(this.lapse.as_mut().poll(context)),
+                next => return next,
+            },
+        };
         this.replies = None;
-        let refusal = this.principal.barred().cloned();
-        Poll::Ready(refusal.map(|refusal| Err(ApiError::from(refusal).into())))
+        // A certificate's end is recorded for its whole connection. Tokens end all the time, and
+        // that matters only where it cuts a stream short.
+        if refusal.certificate.is_none() {
+            this.principal.expel(refusal.clone());
+        }
+        let mut trailers = HeaderMap::new();
+        let written = Status::from(ApiError::from(refusal)).add_header(&mut trailers);
+        Poll::Ready(Some(written.map(|()| Frame::trailers(trailers))))
     }
 }

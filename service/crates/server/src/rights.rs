@@ -58,6 +58,12 @@ pub(crate) fn is_rpc(service: &str, method: &str) -> bool {
     gate(service, method).is_some()
 }
 
+/// Whether an RPC's replies may go on for longer than its caller's certificate or token holds.
+pub(crate) fn is_stream(path: &str) -> bool {
+    let ends = ["/Stream", "/Watch", "/ServerReflectionInfo"];
+    ends.iter().any(|end| path.ends_with(end))
+}
+
 /// Admits a call to `path`. `None` means that there is no such RPC.
 pub(crate) fn call(principal: &Principal, path: &str) -> Option<Result<Admission, Refusal>> {
     let (service, method) = path.strip_prefix('/')?.split_once('/')?;

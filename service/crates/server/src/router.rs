@@ -1,6 +1,8 @@
 //! Passes each call through the layers to its service. gRPC and REST both enter here.
 
-use kempool_access::{Principal, Right};
+use std::sync::Arc;
+
+use kempool_access::{Principal, Refusal, Right};
 use kempool_settings::Limits;
 use tokio::time::Instant;
 use tonic::{
@@ -10,11 +12,14 @@ use tonic::{
 };
 
 use crate::{
+    caller::Caller,
     context::CallContext,
+    errors::ApiError,
     layers::{GrpcResponse, arrivals, authorisation, deadline, held, request_id},
     memory::Claim,
     peer::Peer,
-    rights::Admission,
+    revocation::until_revoked,
+    rights::{self, Admission},
     services::Services,
     traces::{CallTrace, Traces},
 };
@@ -26,8 +31,19 @@ pub(crate) struct Router {
 }
 
 /// A call that may go on to have its body read.
-pub(crate) struct AdmittedCall {
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly every call is the large one"
+)]
+pub(crate) enum AdmittedCall {
+    Checked(CheckedCall),
+    /// Its token's key is unknown, so its checks wait for the issuer's keys.
+    AwaitingKeys(Box<(Parts, Peer)>),
+}
+
+pub(crate) struct CheckedCall {
     head: Parts,
+    caller: Arc<Caller>,
     service: usize,
     admission: Admission,
     claim: Claim,
@@ -38,7 +54,11 @@ pub(crate) struct AdmittedCall {
 impl Router {
     /// Judges a call by its head, or gives the response that refuses it. It never waits, so a
     /// refused call needs no task. `peer` comes from [`request_id::identify`].
-    pub(crate) fn admit(&self, head: Parts, peer: Peer) -> Result<AdmittedCall, Box<GrpcResponse>> {
+    pub(crate) fn admit(
+        &self,
+        mut head: Parts,
+        mut peer: Peer,
+    ) -> Result<AdmittedCall, Box<GrpcResponse>> {
         // A gRPC error has HTTP's status 200, which any other client would take for success.
         let kind = head.headers.get(CONTENT_TYPE);
         if !kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
@@ -46,6 +66,25 @@ impl Router {
             *response.status_mut() = StatusCode::UNSUPPORTED_MEDIA_TYPE;
             return Err(response.into());
         }
+        match peer.try_authenticate(&mut head) {
+            Ok(true) => self.check(head, peer).map(AdmittedCall::Checked),
+            Ok(false) => Ok(AdmittedCall::AwaitingKeys(Box::new((head, peer)))),
+            Err(refusal) => Err(unauthenticated(refusal, &peer.principal)),
+        }
+    }
+
+    async fn await_keys(
+        &self,
+        mut head: Parts,
+        mut peer: Peer,
+    ) -> Result<CheckedCall, Box<GrpcResponse>> {
+        match peer.authenticate(&mut head).await {
+            Ok(()) => self.check(head, peer),
+            Err(refusal) => Err(unauthenticated(refusal, &peer.principal)),
+        }
+    }
+
+    fn check(&self, head: Parts, peer: Peer) -> Result<CheckedCall, Box<GrpcResponse>> {
         let start = Instant::now();
         let trace = self.traces.start(&head, peer.principal.request_id());
         let checks = || {
@@ -63,11 +102,11 @@ impl Router {
             owner: peer.owner,
             account: peer.account,
             principal: peer.principal,
-            lapsed: peer.lapsed,
             trace,
         };
-        Ok(AdmittedCall {
+        Ok(CheckedCall {
             head,
+            caller: peer.caller,
             service,
             admission,
             claim,
@@ -77,6 +116,15 @@ impl Router {
     }
 
     pub(crate) async fn run(&self, call: AdmittedCall, body: Body) -> GrpcResponse {
+        let call = match call {
+            AdmittedCall::Checked(call) => call,
+            AdmittedCall::AwaitingKeys(call) => {
+                match Box::pin(self.await_keys(call.0, call.1)).await {
+                    Ok(call) => call,
+                    Err(refusal) => return *refusal,
+                }
+            }
+        };
         let (context, uri) = (call.context, call.head.uri.clone());
         let body = authorisation::limit_body(call.admission, body);
         let body = arrivals::meter(body, &context.account, self.limits.request_bytes);
@@ -84,7 +132,10 @@ impl Router {
         request.extensions_mut().insert(context.clone());
 
         let response = deadline::enforce(&context, self.services.call(call.service, request)).await;
-        let response = authorisation::confirm(call.admission, &context.principal, response);
+        let mut response = authorisation::confirm(call.admission, &context.principal, response);
+        if rights::is_stream(uri.path()) {
+            response = until_revoked(call.caller, &context.principal, response);
+        }
         let response = held::until_read(call.claim, response);
         tracing::debug!(
             method = uri.path(),
@@ -95,6 +146,12 @@ impl Router {
         );
         finish(response, &context.principal, &context.trace)
     }
+}
+
+/// Such a call is not traced, or a stranger could fill the collector.
+fn unauthenticated(refusal: Refusal, principal: &Principal) -> Box<GrpcResponse> {
+    let response = Status::from(ApiError::from(refusal)).into_http();
+    request_id::stamp(response, principal.request_id()).into()
 }
 
 fn finish(response: GrpcResponse, principal: &Principal, trace: &CallTrace) -> GrpcResponse {

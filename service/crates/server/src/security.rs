@@ -1,4 +1,5 @@
-//! The policy, the certificates and the audit log: opened at the start, and then kept current.
+//! The policy, the certificates, the issuer's keys and the audit log: opened at the start, and then
+//! kept current.
 
 use std::{
     io::{self, ErrorKind},
@@ -15,7 +16,8 @@ use std::{
 use kempool_access::{Access, Audit, Policy};
 use kempool_metrics::{Kind, Metric, Sample};
 use kempool_settings::Settings;
-use kempool_tls::{Acceptor, ClientFiles, Connector, FileWatch, ServerFiles};
+use kempool_tls::{Acceptor, ClientFiles, Connector, FileWatch, Leniency, ServerFiles};
+use kempool_tokens::Issuer;
 use tokio::net::UnixStream;
 
 /// How often files are read. A change counts once two readings in a row agree.
@@ -26,6 +28,8 @@ pub(crate) struct Security {
     pub(crate) access: Arc<Access>,
     /// For clients.
     pub(crate) acceptor: Option<Arc<Acceptor>>,
+    /// For clients that show tokens.
+    pub(crate) issuer: Option<Arc<Issuer>>,
     /// For boards.
     pub(crate) connector: Option<Connector>,
     /// For each group of files, whether its latest contents were refused.
@@ -66,8 +70,12 @@ impl Security {
         }
         let acceptor = open_acceptor(settings, &mut groups)?;
         let connector = open_connector(settings, &mut groups)?;
+        let issuer = Issuer::start(&settings.tokens)
+            .map_err(|problem| io::Error::new(ErrorKind::InvalidData, problem))?;
         if acceptor.is_some() && settings.policy.is_none() {
-            tracing::warn!("there is no policy, so no certificate has any right; see --policy");
+            tracing::warn!(
+                "there is no policy, so no certificate or token has any right; see --policy"
+            );
         }
         // The policy may have been changed while no server ran.
         if let Some((path, detail)) = first_policy {
@@ -87,6 +95,7 @@ impl Security {
         Ok(Self {
             access,
             acceptor,
+            issuer: issuer.map(Arc::new),
             connector,
             stale,
             _threads: threads,
@@ -109,6 +118,7 @@ impl Security {
         let stale = (self.stale.iter())
             .map(|(name, stale)| Sample::new(&[name], u8::from(stale.load(Relaxed)).into()));
         let mut metrics = self.access.metrics();
+        metrics.extend(self.issuer.iter().flat_map(|issuer| issuer.metrics()));
         metrics.extend([
             gauge(
                 "kempool_certificate_expiry_timestamp_seconds",
@@ -163,7 +173,11 @@ fn open_acceptor(
         client_ca,
         revoked: tls.revoked,
     };
-    let acceptor = Acceptor::new(paths, tls.allow_classical);
+    let leniency = Leniency {
+        allow_classical: tls.allow_classical,
+        allow_no_certificate: settings.tokens.issuer.is_some(),
+    };
+    let acceptor = Acceptor::with_leniency(paths, leniency);
     let acceptor = Arc::new(acceptor.map_err(|error| invalid("tls", error))?);
     let shared = Arc::clone(&acceptor);
     let load = move || shared.reload().map(|()| String::new());

@@ -126,7 +126,7 @@ impl Server {
         let stopping = watch::Sender::new(false);
         let budget = Budget::new(&settings.limits);
         let fitting = tokio::spawn(memory::fit_to_limit(&budget, settings, keys.is_some()));
-        let authenticator = Authenticator::new(&security.access, &pool, &budget);
+        let authenticator = Authenticator::new(&security, &pool, &budget);
         let readiness = Readiness {
             is_stopping: Arc::default(),
             fitness,

@@ -80,6 +80,16 @@ define! {
     tls.revoked = "", Value::file;
     tls.allow_classical = "false", Value::boolean;
 
+    tokens.issuer = "", |value| Ok(value.optional()?.map(String::from));
+    tokens.audience = "", |value| Ok(value.optional()?.map(String::from));
+    tokens.ca = "", Value::file;
+    tokens.jwks_url = "", |value| Ok(value.optional()?.map(String::from));
+    tokens.bearer_token_file = "", Value::file;
+    tokens.refresh = "5m", |value| match value.duration()? {
+        time if (1..=3600).contains(&time.as_secs()) => Ok(time),
+        _ => Err("expected a time from 1s to 1h".into()),
+    };
+
     board_tls.certificate = "", Value::file;
     board_tls.key = "", Value::file;
     board_tls.ca = "", Value::file;

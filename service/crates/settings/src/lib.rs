@@ -5,6 +5,7 @@ mod definitions;
 mod links;
 mod load;
 mod store;
+mod tokens;
 mod value;
 
 use std::{path::PathBuf, time::Duration};
@@ -13,6 +14,7 @@ pub use address::Address;
 pub use links::{BoardTlsSettings, TlsSettings};
 pub use load::{Flags, SettingsError};
 pub use store::{Hidden, StoreSettings};
+pub use tokens::TokenSettings;
 
 /// Checked configuration. `docs/configuration.md` describes each field.
 #[derive(Clone, Debug, Default)]
@@ -39,6 +41,7 @@ pub struct Settings {
     pub shutdown_delay: Duration,
     pub shutdown_grace: Duration,
     pub tls: TlsSettings,
+    pub tokens: TokenSettings,
     pub board_tls: BoardTlsSettings,
     pub limits: Limits,
     pub pool: PoolSettings,

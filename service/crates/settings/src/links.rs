@@ -28,7 +28,7 @@ pub struct BoardTlsSettings {
 }
 
 /// The setting at fault, and the problem.
-type Mistake = (&'static str, String);
+pub(crate) type Mistake = (&'static str, String);
 
 /// Whether a table is in use, in which case it must have all of `needed`.
 fn in_use(needed: [(&'static str, &Option<PathBuf>); 3], more: bool) -> Result<bool, Mistake> {

@@ -19,7 +19,7 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 const PREFIX: &str = "KEMPOOL_";
 const CONFIG_VARIABLE: &str = "KEMPOOL_CONFIG";
 /// Variables that are ours but are not settings of the server.
-const OTHER_VARIABLES: [&str; 8] = [
+const OTHER_VARIABLES: [&str; 9] = [
     CONFIG_VARIABLE,
     "KEMPOOL_SERVER",
     "KEMPOOL_CACHE_DIR",
@@ -28,6 +28,7 @@ const OTHER_VARIABLES: [&str; 8] = [
     "KEMPOOL_CERT_KEY",
     "KEMPOOL_KEY_PASSWORD",
     "KEMPOOL_SERVER_NAME",
+    "KEMPOOL_TOKEN_FILE",
 ];
 /// Those of the agent and the tests, and those that Kubernetes sets for a service named kempool.
 const OTHER_PREFIXES: [&str; 5] = ["AGENT_", "TEST_", "SERVICE_HOST", "SERVICE_PORT", "PORT_"];
@@ -116,7 +117,10 @@ impl Settings {
             ));
         }
         settings.share_revocations();
-        (settings.check_links()).map_err(|(key, problem)| SettingsError::at(key, problem))?;
+        (settings
+            .check_links()
+            .and_then(|()| settings.check_tokens()))
+        .map_err(|(key, problem)| SettingsError::at(key, problem))?;
         Ok(settings)
     }
 }

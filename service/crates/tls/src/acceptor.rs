@@ -18,6 +18,7 @@ use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use crate::{
     Expiry, TLS13, TlsError,
     certificate::identity,
+    constraints::unsupported_constraint,
     files, has_aes_instructions,
     lapse::lapse,
     provider,
@@ -106,12 +107,29 @@ impl From<&Error> for Rejection {
 }
 
 impl Rejection {
-    fn of(error: &Error, certificate: Option<&CertificateDer<'_>>) -> Self {
-        Self {
-            shown: certificate.map(Shown::of),
-            ..error.into()
+    fn of(error: &Error, chain: &[CertificateDer<'_>]) -> Self {
+        let shown = chain.first().map(Shown::of);
+        match unsupported_constraint(error, chain) {
+            Some(detail) => Self {
+                reason: "CONSTRAINT_UNSUPPORTED",
+                detail,
+                shown,
+            },
+            None => Self {
+                shown,
+                ..error.into()
+            },
         }
     }
+}
+
+/// What a server lets pass that by default it would not.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Leniency {
+    /// Key exchanges other than X25519MLKEM768.
+    pub allow_classical: bool,
+    /// Clients that show no certificate. One that is shown must still be good.
+    pub allow_no_certificate: bool,
 }
 
 struct Loaded {
@@ -122,16 +140,20 @@ struct Loaded {
 }
 
 impl Loaded {
-    fn read(paths: &ServerFiles, allow_classical: bool) -> Result<Self, TlsError> {
-        let provider = provider(allow_classical);
+    fn read(paths: &ServerFiles, leniency: Leniency) -> Result<Self, TlsError> {
+        let provider = provider(leniency.allow_classical);
         let (own, certificate) = files::credentials(&paths.certificate, &paths.key, &provider)?;
         let (roots, ca) = files::authorities(&paths.client_ca)?;
         let revoked = paths.revoked.as_deref();
-        let verifier = WebPkiClientVerifier::builder_with_provider(roots, Arc::clone(&provider))
-            .with_crls(revoked.map_or(Ok(Vec::new()), files::revocations)?)
-            // An authority need not have a list.
-            .allow_unknown_revocation_status()
-            .build()
+        let mut verifier =
+            WebPkiClientVerifier::builder_with_provider(roots, Arc::clone(&provider))
+                .with_crls(revoked.map_or(Ok(Vec::new()), files::revocations)?)
+                // An authority need not have a list.
+                .allow_unknown_revocation_status();
+        if leniency.allow_no_certificate {
+            verifier = verifier.allow_unauthenticated();
+        }
+        let verifier = (verifier.build())
             .map_err(|error| TlsError::at(revoked.unwrap_or(&paths.client_ca), error))?;
         let mut config = ServerConfig::builder_with_provider(provider)
             .with_protocol_versions(&[&version::TLS13])
@@ -154,26 +176,36 @@ impl Loaded {
     }
 }
 
-/// Shakes hands with clients, all of which must show a certificate.
+/// Shakes hands with clients.
 pub struct Acceptor {
     files: ServerFiles,
-    allow_classical: bool,
+    leniency: Leniency,
     loaded: watch::Sender<Loaded>,
 }
 
 impl Acceptor {
-    /// Reads the files. Without `allow_classical`, only X25519MLKEM768 is accepted.
+    /// Reads the files. Every client must show a certificate, and without `allow_classical` only
+    /// X25519MLKEM768 is accepted.
     pub fn new(files: ServerFiles, allow_classical: bool) -> Result<Self, TlsError> {
-        Ok(Self {
-            loaded: watch::Sender::new(Loaded::read(&files, allow_classical)?),
-            files,
+        let leniency = Leniency {
             allow_classical,
+            allow_no_certificate: false,
+        };
+        Self::with_leniency(files, leniency)
+    }
+
+    /// Reads the files.
+    pub fn with_leniency(files: ServerFiles, leniency: Leniency) -> Result<Self, TlsError> {
+        Ok(Self {
+            loaded: watch::Sender::new(Loaded::read(&files, leniency)?),
+            files,
+            leniency,
         })
     }
 
     /// Reads the files again. After an error the old ones stay in use.
     pub fn reload(&self) -> Result<(), TlsError> {
-        let loaded = Loaded::read(&self.files, self.allow_classical)?;
+        let loaded = Loaded::read(&self.files, self.leniency)?;
         self.loaded.send_replace(loaded);
         Ok(())
     }
@@ -200,13 +232,13 @@ impl Acceptor {
                 let cause = error
                     .get_ref()
                     .and_then(|cause| cause.downcast_ref::<Error>());
-                return Err(cause.map(|cause| Rejection::of(cause, shown.as_ref())));
+                return Err(cause.map(|cause| Rejection::of(cause, &shown)));
             }
             Err(_) => {
                 return Err(Some(Rejection {
                     reason: "HANDSHAKE_FAILED",
                     detail: format!("the handshake took over {HANDSHAKE_TIME:?}"),
-                    shown: shown.as_ref().map(Shown::of),
+                    shown: shown.first().map(Shown::of),
                 }));
             }
         };
@@ -240,12 +272,17 @@ pub struct Session {
 }
 
 impl Session {
+    /// Whether the client showed a certificate. Only [`Leniency`] lets in one that did not.
+    pub fn has_certificate(&self) -> bool {
+        !self.chain.is_empty()
+    }
+
     /// Waits until the certificate would be refused: it has expired, or a reload has revoked it or
     /// dropped its authority.
     pub async fn lapse(&mut self) -> Rejection {
         let lapsed = lapse(&self.chain, &mut self.loaded, |loaded, own, others, now| {
             (loaded.verifier.verify_client_cert(own, others, now)).map(drop)
         });
-        Rejection::of(&lapsed.await, self.chain.first())
+        Rejection::of(&lapsed.await, &self.chain)
     }
 }

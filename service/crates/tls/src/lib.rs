@@ -3,6 +3,7 @@
 mod acceptor;
 mod certificate;
 mod connector;
+mod constraints;
 mod files;
 mod lapse;
 pub mod pki;
@@ -11,9 +12,10 @@ mod watch;
 
 use std::{error::Error, fmt, path::Path, sync::Arc};
 
-pub use acceptor::{Acceptor, Protocol, Rejection, ServerFiles, Session};
+pub use acceptor::{Acceptor, Leniency, Protocol, Rejection, ServerFiles, Session};
 pub use certificate::Expiry;
 pub use connector::{ClientFiles, Connector};
+pub use constraints::unsupported_constraint;
 pub use files::authorities;
 pub use rustls;
 use rustls::crypto::{

@@ -1,5 +1,5 @@
-//! The certificate that a client showed in a handshake that failed. rustls does not keep it, and
-//! an error that carried it would change the alert that the client is sent.
+//! The certificates that a client showed in a handshake that failed. rustls does not keep them, and
+//! an error that carried them would change the alert that the client is sent.
 
 use std::{cell::Cell, sync::Arc};
 
@@ -13,7 +13,7 @@ use rustls::{
 use crate::certificate::{identity, serial};
 
 tokio::task_local! {
-    static SEEN: Cell<Option<CertificateDer<'static>>>;
+    static SEEN: Cell<Vec<CertificateDer<'static>>>;
 }
 
 /// What a certificate says of itself. Unless its handshake succeeded, none of it is proven.
@@ -34,12 +34,12 @@ impl Shown {
     }
 }
 
-/// Runs a handshake whose verifier is a [`Witness`], and also gives the client's certificate.
+/// Runs a handshake whose verifier is a [`Witness`], and also gives the client's chain.
 pub(crate) async fn witnessed<T>(
     handshake: impl Future<Output = T>,
-) -> (T, Option<CertificateDer<'static>>) {
+) -> (T, Vec<CertificateDer<'static>>) {
     let both = async { (handshake.await, SEEN.with(Cell::take)) };
-    SEEN.scope(Cell::new(None), both).await
+    SEEN.scope(Cell::default(), both).await
 }
 
 /// Leaves every decision to the verifier in it.
@@ -53,8 +53,14 @@ impl ClientCertVerifier for Witness {
         others: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        (SEEN.try_with(|seen| seen.set(Some(own.clone().into_owned())))).ok();
+        let chain = [own].into_iter().chain(others);
+        let chain = chain.map(|each| each.clone().into_owned());
+        SEEN.try_with(|seen| seen.set(chain.collect())).ok();
         self.0.verify_client_cert(own, others, now)
+    }
+
+    fn client_auth_mandatory(&self) -> bool {
+        self.0.client_auth_mandatory()
     }
 
     fn root_hint_subjects(&self) -> &[DistinguishedName] {

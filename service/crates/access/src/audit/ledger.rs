@@ -33,6 +33,8 @@ type Tallies = HashMap<Box<str>, Vec<Tally>>;
 pub(crate) struct Ledger {
     pub(crate) identity: Box<str>,
     peer: Box<str>,
+    /// Whether the connection's key exchange was not post-quantum.
+    is_classical: bool,
     tallies: Mutex<Tallies>,
 }
 
@@ -48,16 +50,18 @@ impl<'a> Origin<'a> {
     pub(crate) fn line(self, event: Event, subject: Subject<'a>) -> Line<'a> {
         Line {
             request_id: self.request_id,
+            is_classical: self.ledger.is_classical,
             ..Line::new(&self.ledger.identity, &self.ledger.peer, event, subject)
         }
     }
 }
 
 impl Ledger {
-    pub(crate) fn new(identity: &str, peer: &str) -> Arc<Self> {
+    pub(crate) fn new(identity: &str, peer: &str, is_classical: bool) -> Arc<Self> {
         Arc::new(Self {
             identity: identity.into(),
             peer: peer.into(),
+            is_classical,
             tallies: Mutex::default(),
         })
     }
@@ -129,6 +133,7 @@ impl Ledger {
             certificate: tally.certificate.as_deref(),
             warns: tally.refusal.is_some(),
             request_id: &tally.request_id,
+            is_classical: self.is_classical,
             ..Line::new(&self.identity, &self.peer, tally.event, Subject::None)
         });
         lines.map(|line| line.at(&timestamp)).collect()

@@ -68,6 +68,7 @@ pub(crate) struct Line<'a> {
     pub(super) identity: &'a str,
     pub(super) peer: &'a str,
     pub(super) request_id: &'a str,
+    pub(super) is_classical: bool,
     pub(super) event: Event<&'a str>,
     /// A field and its value.
     pub(super) subject: (&'static str, &'a str),
@@ -88,6 +89,7 @@ impl<'a> Line<'a> {
             identity,
             peer,
             request_id: "",
+            is_classical: false,
             event,
             subject: subject.parts(),
             count: 1,
@@ -112,6 +114,9 @@ impl<'a> Line<'a> {
         };
         add("identity", self.identity);
         add("peer", self.peer);
+        if self.is_classical {
+            add("key_exchange", "classical");
+        }
         add("request_id", self.request_id);
         match self.certificate {
             Some(shown) if self.identity == ANONYMOUS => {

@@ -73,6 +73,15 @@ impl Budget {
         })
     }
 
+    /// For a peer that has proven no identity, and so must not use up the full allowances.
+    pub(crate) fn small_account(self: &Arc<Self>) -> Arc<Account> {
+        Arc::new(Account {
+            allowance: SMALL_ALLOWANCE,
+            budget: Arc::clone(self),
+            used: Default::default(),
+        })
+    }
+
     pub(crate) fn used(&self, purpose: Use) -> usize {
         self.used[purpose as usize].load(Relaxed)
     }

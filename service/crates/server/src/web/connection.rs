@@ -166,8 +166,8 @@ async fn answer(
     let stays_open = request.version() == Version::HTTP_11
         && !request.headers().get_all(CONNECTION).iter().any(says_close);
     let is_head = request.method() == Method::HEAD;
-    let (mut response, was_read_whole) = port.answer(request, peer).await;
-    let may_stay = is_seated && was_read_whole;
+    let (mut response, is_welcome) = port.answer(request, peer).await;
+    let may_stay = is_seated && is_welcome;
     if !may_stay {
         (response.headers_mut()).insert(CONNECTION, HeaderValue::from_static("close"));
     }

@@ -43,19 +43,23 @@ pub(super) struct HttpPort {
 }
 
 impl HttpPort {
-    /// Also says whether the request was read to its end.
+    /// Also says whether the connection may stay: the sender is known, and was read to the end.
     pub(super) async fn answer(
         &self,
         request: Request<Incoming>,
         peer: &Peer,
     ) -> (WebResponse, bool) {
-        let (head, body) = request.into_parts();
-        let peer = request_id::identify(peer, &head.headers);
+        let (mut head, body) = request.into_parts();
+        let mut peer = request_id::identify(peer, &head.headers);
+        let known = peer.authenticate(&mut head).await.map_err(WebError::from);
+        // Even where no token is taken, none may reach Python, which cannot wipe it.
+        head.headers.remove(header::AUTHORIZATION);
+        let is_known = known.is_ok();
         let principal = Arc::clone(&peer.principal);
         let path = percent_decode_str(head.uri.path()).decode_utf8_lossy();
         let (path, admitted) = (
             path.into_owned(),
-            guard::admit(&head, &principal, &self.trust),
+            known.and_then(|()| guard::admit(&head, &principal, &self.trust)),
         );
         let is_call = admitted.is_ok() && path.starts_with("/v1/");
         let keep = match is_call {
@@ -77,7 +81,11 @@ impl HttpPort {
             (response.headers_mut().entry(name)).or_insert(HeaderValue::from_static(value));
         }
         request_id::add_header(response.headers_mut(), principal.request_id());
-        (response, was_read_whole)
+        if !is_known && response.status() == 401 {
+            let challenge = HeaderValue::from_static("Bearer");
+            (response.headers_mut()).insert(header::WWW_AUTHENTICATE, challenge);
+        }
+        (response, was_read_whole && is_known)
     }
 }
 
