@@ -4,8 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from abigen import markdown, python, rust, systemverilog
-from abigen.model import AbiError, load_abi, load_families
+from abigen import markdown, python, reuse, rust, systemverilog
+from abigen.model import AbiError, load_abi, load_families, load_hardware
 
 
 def render(root: Path) -> dict[Path, str]:
@@ -18,8 +18,14 @@ def render(root: Path) -> dict[Path, str]:
         root / "service/crates/abi/src/generated.rs": rust.module(abi, served),
         root / "docs/abi.md": markdown.page(abi, served),
     }
-    for family in served + load_families(root / "tests/rtl"):
+    examples = load_families(root / "tests/rtl")
+    for family in served + examples:
         files[family.folder / f"{family.ident}_abi_pkg.sv"] = systemverilog.family_package(family)
+    for family in served:
+        files |= reuse.files(root / "rtl", family, load_hardware(root / "rtl", family))
+    for family in examples:
+        top = reuse.top_level(family, load_hardware(root / "rtl", family))
+        files[family.folder / f"{family.ident}_axis.sv"] = top
     return files
 
 

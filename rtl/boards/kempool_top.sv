@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The whole of a bitstream's logic: the shell, and `Cores` copies of the module that the macro
 // KEMPOOL_CORE names. The macro KEMPOOL_CORE_PARAMS, if defined, is that module's parameter list.
 // The ports are flat and named as a vendor's block design expects. Both buses use clk_i.

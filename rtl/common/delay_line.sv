@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Delays a word by a fixed number of enabled cycles.
 module delay_line #(
     parameter int unsigned Width  = 1,

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The Keccak-f[1600] round and the FIPS 202 functions. Every constant is derived as the standard
 // defines it.
 package keccak_pkg;

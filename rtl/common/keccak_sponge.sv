@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // SHA-3 and SHAKE on streams of words, at a round a cycle.
 //
 // Three parts work at once: one gathers the next block, one permutes, one hands out the block

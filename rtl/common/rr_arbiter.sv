@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Round-robin choice among requests: the first one after the last that was taken. The choice is
 // combinational, so a request may be withdrawn at any time.
 module rr_arbiter #(

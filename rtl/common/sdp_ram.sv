@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // RAM with one write port and one registered read port, written so that synthesis infers it.
 // Callers never use the result of reading an address in the cycle in which it is written.
 module sdp_ram #(

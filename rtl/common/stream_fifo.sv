@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // First-word-fall-through FIFO on inferred RAM. It holds Depth words and one more at its output.
 // A word appears two cycles after it is written. in_ready_o and out_valid_o come from registers.
 //

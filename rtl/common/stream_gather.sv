@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Joins every Parts words of a stream into one, the first lowest. It takes a word a cycle and
 // can't be stalled: its output lasts one cycle. Reset wipes it.
 module stream_gather #(

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Joins groups of bits into 64-bit words, lowest first, at a group a cycle. A word leaves as soon
 // as it is full. Reset wipes it.
 module stream_pack #(

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A valid/ready stage whose outputs all come from registers, at full throughput. It cuts the
 // timing path in both directions. Reset also zeroes the data, so that reset wipes it.
 module stream_reg #(

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Cuts a stream of 64-bit words into groups of bits, lowest first, at a group a cycle.
 //
 // Each word says how long its groups are, in units of Unit bits. The length may change only where

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Cuts a stream of 64-bit words into groups that are longer than a word, lowest bits first, at a
 // word a cycle. stream_unpack is for shorter groups. Reset wipes it.
 module stream_widen #(

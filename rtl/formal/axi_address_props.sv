@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The rules for a master's address channel on a Zynq-7000 HP port, judged from its pins alone. It
 // also lists the bursts that memory has accepted and not ended, oldest first.
 module axi_address_props

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Predicates for the shell's properties. Their arithmetic is wide, so that nothing in it wraps.
 package formal_pkg;
   import abi_pkg::*;

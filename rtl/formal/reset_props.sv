@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Bound into the top module of every proof. Registers and RAM start with any contents, the first
 // cycle is a reset, and so may any later one be.
 module reset_props (

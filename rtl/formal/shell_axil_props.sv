@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // AXI4-Lite's rules, and an OKAY for every access, whatever its address, within three cycles.
 module shell_axil_props (
     input logic        clk_i,

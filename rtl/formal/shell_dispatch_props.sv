@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Whatever memory holds, only the table is read, and a job is passed as good only if its segments
 // are the descriptor's and lie in the batch's buffers.
 module shell_dispatch_props

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The issuer puts each granted burst on the bus at the buffer's address, and knows its owner.
 module shell_issuer_props
   import shell_pkg::*;

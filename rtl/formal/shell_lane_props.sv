@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Whatever its core does, a lane reads and writes only its job's segments, never overfills a FIFO,
 // holds the data of each burst that it asks to write, and writes the completion last.
 module shell_lane_props

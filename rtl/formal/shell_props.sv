@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The whole shell, with any CPU, any memory contents and any cores. This proof builds on the
 // modules' own, and proves all that those were `given`.
 module shell_props

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The read channels keep AXI's rules, and each word goes to the source that asked for it.
 module shell_reader_props
   import shell_pkg::*;

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Whatever the CPU writes, a batch is pending only while the ring is valid and cannot be changed.
 module shell_regs_props
   import abi_pkg::*;

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Each burst lies in the segment and in one block, unless the segment ends before it starts, as a
 // bad descriptor's may.
 module shell_splitter_props

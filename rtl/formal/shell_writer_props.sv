@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The write channels keep AXI's rules, and each burst's words come from the source that asked.
 module shell_writer_props
   import shell_pkg::*;

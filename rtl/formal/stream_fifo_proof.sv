@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // stream_fifo keeps order, never overflows, and holds nothing after `Depth` cycles of wipe.
 module stream_fifo_proof #(
     parameter int unsigned Width = 2,

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What goes into a buffer comes out once, unchanged and in order. The solver picks one word to
 // follow, with watch_i; since it may pick any, the properties hold for all.
 module stream_order_props #(

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // stream_reg keeps order, never overflows, and is wiped by reset.
 module stream_reg_proof #(
     parameter int unsigned Width = 4

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // LEDAcrypt KEM-CPA decapsulation in all nine configurations, behind the shell's core interface.
 //
 //   input --> intake --+--> decoder --+--------------+

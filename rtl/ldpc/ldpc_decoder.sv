@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The bit-flipping decoder for quasi-cyclic codes: a ciphertext and a private key give the error.
 //
 //   schedule --> issue --> lanes --> tally --> vectors --+--> readout

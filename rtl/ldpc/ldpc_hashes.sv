@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Decapsulation's four messages, on one sponge. E is the encoded error.
 //
 //   H(0 || z || ct || zeros)   the rejection secret, while the decoder works

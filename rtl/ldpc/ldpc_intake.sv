@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Takes a job's input apart: z, Poly(c) and the tag, which all go on to the rejection hash, and
 // then the key's exponents, one a cycle. It checks all of the input before it gives a verdict.
 module ldpc_intake

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Starts the rounds, and follows each step down the pipeline.
 //
 // Rounds follow each other without a gap, across steps too, unless a step needs what the one just

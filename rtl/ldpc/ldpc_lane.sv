@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Streams one rotation of a vector, a word a cycle, from its own copy of that vector.
 //
 // The lane reads words in order and shifts the last three. p is no multiple of the width, so the

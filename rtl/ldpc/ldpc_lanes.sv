@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The lanes, and a shift register beside them that collects the next round's starting points.
 // Every lane gets every write, so all hold the same vectors.
 module ldpc_lanes

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The nine configurations of LEDAcrypt 3.0 KEM-CPA, and all that follows from them.
 package ldpc_leda_pkg;
   import keccak_pkg::*;

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What the parts of the bit-flipping decoder share: a code's description, and the sizes of things.
 package ldpc_pkg;
 

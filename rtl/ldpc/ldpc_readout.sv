@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Streams the error from its home in 64-bit words: block after block, each from its highest word.
 module ldpc_readout
   import ldpc_pkg::*;

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Draws the error again from its seed's stream, and compares it with the decoded one.
 //
 // The stream has a fixed length and is read at a byte a cycle. Every candidate goes the same way

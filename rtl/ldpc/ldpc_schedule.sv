@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Holds the private key, walks through a decoding's rounds, and deals each round's starting
 // positions to the lanes, one a cycle, while they work on the round before.
 //

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Picks `Width` bits at any offset below twice that, in a pipeline that settles two bits of the
 // offset a layer: a layer is one six-input LUT and one flip-flop a bit.
 //

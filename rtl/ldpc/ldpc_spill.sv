@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The way into the lanes' RAMs. Where the syndrome and the flips are too long to lie side by side,
 // the words that overlap wait here, and the right vector's are put in place between two steps.
 module ldpc_spill

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Counts the ones in each column of many words, and adds a partial count. Counts are bit-sliced:
 // plane k holds bit k of every column's count.
 //

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Adds up the lanes' windows over the rounds of a chunk. After the last round it gives one bit a
 // column: whether the count reaches the threshold, or whether it is odd.
 //

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Weighs a syndrome as it passes, and looks up its threshold.
 // It also counts the words that are zero, which tells a second time whether all are.
 module ldpc_threshold

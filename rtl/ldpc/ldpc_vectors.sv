@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Keeps the syndrome and the error, adds each step's result to one of them, and prepares the vector
 // that the lanes read next.
 //

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The decoder's lanes: a multiplier each, the vectors in LUT RAM, the window, and a tree that sums
 // across them. A vector longer than the array is worked on a slice at a time, lowest first.
 //

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Permutes 2^M bits through a Benes network, by a private key's control bits in their standard
 // order, Width swaps a cycle. This puts the roots in the order of the support with no address
 // that depends on it.

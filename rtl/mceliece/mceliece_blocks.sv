@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Fills the array's window with a block of Lanes points while the array works on the block before:
 // the ciphertext's columns with their weights, or all of the field in the order of gf_fft.
 module mceliece_blocks

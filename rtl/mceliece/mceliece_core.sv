@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Classic McEliece at one size, encapsulation and decapsulation, behind the shell's core interface.
 //
 //   input --+--> encap --+--> sponge --+--> encap --+--> output

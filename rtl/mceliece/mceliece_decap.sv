@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Classic McEliece decapsulation, from a job's input to the message whose SHAKE256 is the secret.
 // The cycles that it takes depend only on its streams' stalls. See docs/mceliece-core.md.
 //

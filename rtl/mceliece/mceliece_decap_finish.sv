@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The weight check and implicit rejection: writes 1 | e | C, or 0 | s | C, to be hashed.
 // It reads both e and s either way.
 //

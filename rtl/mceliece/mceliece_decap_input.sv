@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Splits a decap job's input into its five fields, and keeps each until it is wanted. The stream
 // thus runs ahead of the work: the control bits arrive while the decoder is busy.
 //

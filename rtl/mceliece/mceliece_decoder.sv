@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // From a ciphertext's columns to its error locator, and then the syndrome check, in a fixed number
 // of cycles. With Search, the same array also evaluates the locator on the whole field.
 //

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The decoder's instruction set.
 //
 // The decoder holds a few vectors of at least t + 1 field elements, one more in a shift register

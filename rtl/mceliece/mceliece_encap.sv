@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Classic McEliece encapsulation: up to Requests of them for one key, in one pass over that key.
 //
 // The input is 32 bytes of coins for each request and then the key. The output is each request's

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Turns t distinct positions into the words of a vector of n bits, in order, at 32 bits a cycle.
 //
 // Every position is compared with every chunk of 32 bits, so no address depends on one. Position p

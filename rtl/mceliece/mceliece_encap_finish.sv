@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Reads each request's lane, and makes its ciphertext C and the message 1 | e | C for its secret.
 //
 // C is the first mt bits of e plus the lane's product, so each of its words takes two reads.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A lane for each request: a RAM with its error vector e, and a dot product at a word a cycle.
 //
 // Every lane sees each row of (0 | T) at once and gets one bit of (0 | T) e from it. After 8 rows,

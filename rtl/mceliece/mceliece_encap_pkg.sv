@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Sizes, types and a comparison that encapsulation's modules share.
 package mceliece_encap_pkg;
 

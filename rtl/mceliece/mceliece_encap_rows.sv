@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Cuts a public key into the rows of (0 | T), at a word a cycle, and checks their padding bits.
 //
 // A row of the key is ceil(k / 8) bytes and may start anywhere in a word. It leaves shifted to bit

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // FixedWeight: turns random words into the t distinct positions of an error vector.
 //
 // An attempt reads tau candidates of 16 bits and keeps the low m bits of each. It takes the first

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Sizes in Classic McEliece. A word has 64 bits.
 package mceliece_pkg;
 

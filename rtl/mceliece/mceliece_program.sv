@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The decoder's program, for either decoder. docs/mceliece-core.md derives it.
 //
 // Polynomials lie highest coefficient first, in vectors and on the tape. The series of a polynomial

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Runs the decoder's program once after reset, as one operation a cycle: for each instruction, each
 // slice in turn, and for each slice, one term or two. It waits only for its inputs.
 module mceliece_sequencer

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Makes the parity-check matrix, column by column: alpha^i / g(alpha) for i below T, Lanes entries
 // a cycle. While one column leaves, the next one's first entries are prepared. Reset wipes it.
 module keygen_columns

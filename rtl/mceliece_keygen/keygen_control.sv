@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A job's life in the core: it is checked, its seed is read, and attempts follow until one
 // succeeds. The blocks are wiped after every attempt; only the seed and a count outlast one.
 module keygen_control

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The inner product of two words over GF(2), one a cycle.
 //
 // Every stage is exactly one six-input LUT deep: the first adds three products, and each later one

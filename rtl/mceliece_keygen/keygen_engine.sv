@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The systemiser's datapath: a square matrix in RAM, a row a word, and Held registers as wide.
 //
 // Each cycle it forms one row, as a sum of the row just read, a word from outside and any of the

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Evaluates a monic polynomial on the whole field with the additive FFT, and hands the values on
 // one a cycle. Value number p is that at the element whose bits are p's, reversed.
 module keygen_evaluate #(

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Expands a seed to SHAKE256(64 || seed) and deals it out, 16 bits a cycle: s, the keys of the
 // field ordering, the coefficients of beta, and the next attempt's seed.
 //

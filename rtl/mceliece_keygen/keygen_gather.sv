@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Makes the words that enter the systemiser's RAM: first each of the Width unit vectors, in some
 // order, and then the columns, which come in pieces, lowest first.
 module keygen_gather

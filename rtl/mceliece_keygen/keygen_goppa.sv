@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The Goppa polynomial g: the minimal polynomial of an element beta of GF(2^M)[y] / F(y).
 //
 // Column c of a matrix over GF(2^M) becomes beta^(c+1), by Horner's rule. Gauss-Jordan elimination

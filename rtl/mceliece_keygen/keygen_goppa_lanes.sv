@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The datapath of keygen_goppa: T columns of T elements in RAM, one held column V, and Lanes
 // multipliers that share an operand.
 //

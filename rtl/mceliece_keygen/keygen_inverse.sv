@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Inverts an element of GF(2^M) in M - 1 cycles, as its power 2^M - 2. Reset wipes it.
 module keygen_inverse #(
     parameter int unsigned M = 13

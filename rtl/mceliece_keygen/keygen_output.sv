@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Joins a job's output, padding each field with zeros to whole words. Reset wipes it.
 module keygen_output
   import keygen_pkg::*;

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The systemiser's schedule: one step a cycle, from counters alone.
 //
 // A pass loads some parked columns into the engine's registers and then sends every row through.

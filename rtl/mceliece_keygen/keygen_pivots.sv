@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Eliminates up to Pivots columns in one pass over the rows, looking only at each row's prefix: its
 // entries in those columns. It tells the engine which whole rows to hold and to add.
 //

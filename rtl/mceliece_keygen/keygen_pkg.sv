@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Sizes that several blocks of the key generator must agree on.
 package keygen_pkg;
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // sdp_ram with the addressing of a wipe. The caller holds write_data_i at zero during one, which a
 // register's reset does for nothing, where a multiplexer here would cost a LUT a bit.
 module keygen_ram

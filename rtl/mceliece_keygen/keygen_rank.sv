@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Says of each of 2 Mu vectors whether it is independent of those before it.
 //
 // Every vector is stored, reduced by the earlier ones and so perhaps to zero. Adding a stored one

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Sorts 2^M records by their keys with a bitonic network, Lanes comparisons a cycle. Unlike a
 // merge sort's, its addresses do not depend on the keys.
 //

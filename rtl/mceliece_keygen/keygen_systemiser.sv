@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Brings a Rows x Columns matrix (A | B) over GF(2) to the form (I | inverse(A) B), while storing
 // only a square matrix U, which starts as a permutation and ends as the inverse of A.
 //

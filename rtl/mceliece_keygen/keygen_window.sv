@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Reorders the columns for a semi-systematic key, and otherwise just passes them on.
 //
 // The 2 Mu columns from Start on leave twice. First each goes on trial, and is stored with the

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Classic McEliece key generation: SeededKeyGen of the round-4 specification, but for the control
 // bits. docs/mceliece-keygen.md describes it, and family.toml gives the layout of a job.
 //

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // All the polynomial arithmetic of K-PKE, as a dataflow of quads from words to words.
 //
 //   noise  --+--> NTT --> vector RAM --> MAC --+--> inverse NTT --+

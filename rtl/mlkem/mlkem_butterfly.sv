@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // One butterfly of either direction, modulo Q, with w the constant in factor_i:
 //
 //   forward  (a + wb, a - wb)          each bound grows by 1664

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Brings together the coefficients that the next layer of butterflies pairs.
 //
 // It exchanges the upper half of quad i with the lower half of quad i + D, for each i whose bit D

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A job's life in the core: it is checked, run and reported, and then the core is wiped.
 module mlkem_control
   import abi_pkg::*;

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // ML-KEM-512, -768 and -1024 (FIPS 203), whole, behind the shell's core interface.
 //
 //             sequencer     +--> sponge --+--> noise --------+

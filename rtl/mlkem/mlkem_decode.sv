@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Queues encoded polynomials and decodes them (FIPS 203, algorithm 6), at a quad a cycle. Keys
 // leave as they are; everything else is decompressed, to within 1664 of zero.
 //

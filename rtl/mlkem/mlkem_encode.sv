@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Finishes a polynomial x, compresses and encodes it (FIPS 203, algorithm 5) at a quad a cycle,
 // and queues the words.
 //

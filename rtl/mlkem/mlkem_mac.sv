@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Sums products of polynomials in the NTT domain (FIPS 203, algorithm 11), at a quad a cycle.
 //
 // A product is a pass over 64 quads; partial sums wait in a RAM between passes, and the last pass

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Samples the matrix (FIPS 203, algorithm 7) at four candidates a cycle, and keeps it.
 //
 // It asks for three SHAKE128 blocks for each entry, so that the sponge can go on to the next

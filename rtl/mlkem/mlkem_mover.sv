@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Carries out moves, one a cycle: it fetches a word, and gives it to all its users at once. It owns
 // the store, which keeps the ciphertext and the 32-byte values.
 //

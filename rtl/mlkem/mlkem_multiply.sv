@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Multiplies by a constant modulo Q in two DSP blocks, with no correction step.
 //
 // The constant w comes as the fraction w / Q. Its product with x, modulo 1, is r / Q for the

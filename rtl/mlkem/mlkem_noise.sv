@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Queues the output of the PRF and samples it from the centred binomial distribution (FIPS 203,
 // algorithm 8), at a quad a cycle. The queue holds all of a job's noise, so the sponge never waits.
 //

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The NTT and its inverse (FIPS 203, algorithms 9 and 10) as one pipeline of 14 butterflies: a
 // polynomial every 64 cycles, each about 130 cycles after it went in.
 //

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Types and constants of ML-KEM (FIPS 203) that the core's parts share.
 //
 // A polynomial moves as 64 quads, of four coefficients each. Between decoding and encoding a

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Keeps the last eight polynomials of a stream: number n lies in slot n modulo 8.
 // Its two halves are wiped side by side, in 256 cycles.
 module mlkem_poly_ram

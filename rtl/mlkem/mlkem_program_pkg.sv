@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The core's program: FIPS 203's algorithms 16 to 18 as a list of moves of byte strings. Hashing
 // and arithmetic follow from the words that reach them, and overlap with the moves after.
 package mlkem_program_pkg;

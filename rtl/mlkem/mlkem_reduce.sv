@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Barrett reduction of a sum of products, in two DSP blocks and two cycles.
 //
 // The quotient comes from the sum's top 18 bits. The ten bits cut off, taken to be half way, move

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Lists the products that a job needs, and releases each once both of its factors are in RAM.
 //
 //   s[i]    = 1 * s[i]                         only to encode it

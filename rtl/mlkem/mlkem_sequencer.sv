@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Steps through an operation's program and spells each step out as moves, one a word.
 // Nothing secret reaches it: its timing follows from the operation, the rank and the matrix.
 module mlkem_sequencer

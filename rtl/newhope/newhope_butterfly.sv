@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // One butterfly of either direction, in one DSP block. Modulo Q, with f the factor:
 //
 //   forward  x = a / 2 + 9 f (b - k)    y = a / 2 - 9 f (b - k)

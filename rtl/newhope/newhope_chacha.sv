@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The four ChaCha20 streams of one key that NewHope uses, one after another: 64 blocks each for
 // nonces 0, 1 and 2, and then those of the nonce whose last byte is 3.
 //

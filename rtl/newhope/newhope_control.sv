@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A job's life in the core. It is checked; its words are counted, which tells where each belongs;
 // and after its last word, or a refused polynomial, the core is wiped.
 module newhope_control

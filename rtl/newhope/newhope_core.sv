@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // NewHope's three steps, whole, behind the shell's core interface.
 //
 //           +--> noise ---------+--------------------+

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Tells whether four distances add up to less than Limit * Q. Each is a number of whole Qs and a
 // remainder r; or Q - r, if it is mirrored.
 module newhope_distance

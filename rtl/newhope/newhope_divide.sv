@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Divides by Q, with no multiplier. It gives the residue of v = value + noise. If `scale_i` is set,
 // it gives the remainder and the quotient modulo 8 of 8 v instead, which is all that reconciliation
 // needs to know of v; and beside them, as element 1, those of 8 v + 4 dither.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The three uses of Keccak, each on a message of four words. In order:
 //
 //   Derive  seed = SHA3-256(rho), in keygen, which puts it out and goes on to

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Reorders the hints. A ciphertext has them by coefficient; reconciliation makes and uses them by
 // key bit, one from each quarter of the polynomial. Decap fills the store from its input and then
 // reads it by key bit. Encap fills it by key bit, and then empties it to its output.

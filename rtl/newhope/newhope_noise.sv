@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Everything that is drawn from a job's coins, at two coefficients a ChaCha20 word.
 //
 // The secret and the first error go to a queue that has room for both. Bob's second error and the

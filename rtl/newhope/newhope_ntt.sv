@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // All the arithmetic on polynomials: a row of butterflies between the two ports of a RAM.
 //
 // The transform has Pease's constant geometry. Each forward layer pairs neighbours, and writes the

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Packs residues and hints into words, and puts the digest before or after them.
 module newhope_output
   import newhope_pkg::*;

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // NewHope's constants and the types that the core's parts share.
 package newhope_pkg;
 

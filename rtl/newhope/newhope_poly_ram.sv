@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Four slots of a polynomial each, of which two words are read and two written every cycle.
 //
 // A place is a slot and a word's number in it. Its bank is the parity of three bits: the slot's

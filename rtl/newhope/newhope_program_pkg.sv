@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Each operation as a list of passes over the polynomial RAM.
 //
 // A butterfly multiplies by 9 and halves as it goes, so a transform divides by 1,024: just what the

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What becomes of the quads that leave the butterflies: residues for the output, or HelpRec and
 // then Rec, at a key bit a cycle. Everything moves, and counts as valid, only with `enable_i`.
 //

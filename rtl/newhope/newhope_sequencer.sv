@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Counts through a job's passes, layers and steps, and pauses after each pass until its last
 // results are written. It sees no data.
 module newhope_sequencer

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The transform's factors, a row for each step of a layer.
 //
 // Butterfly p of the 512 in layer l has psi^((2m + 1) 2^(9 - l)), with m the top l bits of p, over

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Queues the polynomials that come in the transformed domain: those of the input, which it unpacks
 // and checks, and then a, which it samples at a candidate a cycle.
 //

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Everything between the register bus, the memory port and the cores. docs/shell.md has the block
 // diagram and the rules of the core interface.
 module shell

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // AXI4-Lite slave. It answers every access with OKAY, two cycles after it is offered: on a Zynq,
 // no answer hangs the CPU and an error response kills the process.
 module shell_axil (

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Takes batches from the ring, one at a time, and wipes the shell after each. It also runs the full
 // wipe, on request and after reset: hold the cores in reset, let open bursts end, zero the buffers,
 // and wait for the cores to wipe themselves.

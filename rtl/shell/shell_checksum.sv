@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The CRC-32 of a stream of words. A word counts two cycles after it is given: it waits in a
 // register first, so that the parity trees lengthen no path of a core.
 module shell_checksum

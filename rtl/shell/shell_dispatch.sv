@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Reads a batch's descriptors and checks each against the batch's buffers. It holds the next job
 // ready while the lanes work.
 module shell_dispatch

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A lane's input side: reads two segments into a FIFO. It asks for a burst only while the FIFO has
 // room for all that can be in flight.
 module shell_fetch

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // One AXI address channel, shared by several sources. It takes their bursts in turn, adds the
 // buffer's address, and remembers whose each is until it ends. There is one ID, so bursts end in
 // order. A burst goes out every third cycle at most.

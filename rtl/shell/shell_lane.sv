@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Runs one job at a time on one core: feeds it, stores its output, judges how it ended, and writes
 // the completion once memory has confirmed the output. Whatever the core does, the lane reads and
 // writes only the job's segments, and hands the core nothing of another job.

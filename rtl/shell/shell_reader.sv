@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The read half of the AXI master. A source asks only for what it has room for, so the read data
 // channel never stalls.
 module shell_reader

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The register file, and with it the ring's two counters.
 module shell_regs
   import abi_pkg::*;

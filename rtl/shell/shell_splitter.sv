@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Cuts a segment into bursts, at block boundaries. It offers one every second cycle at most.
 module shell_splitter
   import shell_pkg::*;

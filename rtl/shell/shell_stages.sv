@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Counts the cycles that a job spends in each stage. The counters share one adder and a small RAM.
 module shell_stages
   import abi_pkg::Stages;

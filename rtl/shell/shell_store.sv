@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A lane's output side: gathers words in a FIFO, and asks to write each burst once it is all there.
 module shell_store
   import shell_pkg::*;

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The write half of the AXI master. A source asks only when it holds the whole burst, so the write
 // data channel never pauses inside one. Data does not wait for its address to be accepted.
 module shell_writer

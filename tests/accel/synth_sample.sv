@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // One of each kind of resource, with a path from a block RAM through a DSP that is too long.
 // Its addresses have the most loads.
 module synth_sample #(

@@ -2,6 +2,7 @@
 
 import argparse
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -112,3 +113,12 @@ def test_param_takes_only_a_name_and_a_number():
     for text in ("A", "A=", "=1", "A=one", "A=1.5", "A=-1", "A=01", "A=1 B=2"):
         with pytest.raises(argparse.ArgumentError, match="NAME=WHOLE_NUMBER"):
             parser.parse_args([f"--param={text}"])
+
+
+def test_a_licence_line_changes_no_digest_and_any_other_line_does():
+    def digest(text):
+        return design.Circuit("a", (design.Source(Path("a.sv"), text),), {}, {}).digest()
+
+    code, licence = b"module a;\nendmodule\n", b"// SPDX-License-Identifier: Apache-2.0\n"
+    assert digest(licence + code) == digest(code)
+    assert digest(licence + b"// A remark.\n" + code) != digest(code) != digest(code + licence)

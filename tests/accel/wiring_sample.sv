@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Registers with no LUT before them: banks that each have an enable, and a wide one whose enable
 // comes through two levels of LUTs.
 module wiring_sample #(

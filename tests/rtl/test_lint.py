@@ -30,10 +30,13 @@ def bitstreams(path):
 
 BITSTREAMS = [case for path in FAMILIES for case in bitstreams(path)]
 # The top level is linted with each family, the properties with the modules that they are bound to.
+# test_reuse.py lints the AXI4-Stream top levels, and runs their bench.
 MODULES = [
     name
     for name, path in FILES.items()
-    if not name.endswith("_pkg") and name != design.TOP and path.parent.name != "formal"
+    if not name.endswith(("_pkg", "_axis", "_axis_tb"))
+    and name not in (design.TOP, "axis_replay")
+    and path.parent.name != "formal"
 ]
 
 
@@ -81,6 +84,15 @@ def test_properties(top):
     used = {path.stem for path in sources(top)}
     bound = [name for name in names if name.removesuffix("_props") in used]
     assert not slang_complaints(top, [f"-DPROOF_TOP={top}", *sources(top, "reset_props", *bound)])
+
+
+def test_every_file_names_its_licence():
+    patterns = "*.sv", "*.f", "*.core", "*.hex", "*.sby", "*.toml"
+    folders = ROOT / "rtl", ROOT / "tests/rtl"
+    files = [path for folder in folders for kind in patterns for path in folder.rglob(kind)]
+    assert set(FILES.values()) < set(files)
+    line = "SPDX-License-Identifier: Apache-2.0\n"
+    assert [path for path in files if line not in path.read_text()[:60]] == []
 
 
 @LINTERS

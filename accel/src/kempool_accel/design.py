@@ -18,6 +18,8 @@ DEFAULT_PRESET = "balanced"
 #: `--decoder` names the values of the core parameter `Decoder`, from 0.
 DECODERS = ("ibm", "patterson")
 
+_LICENCE_LINE = re.compile(rb"\A// SPDX-License-Identifier: .*\n")
+
 
 @dataclass(frozen=True)
 class Source:
@@ -25,6 +27,11 @@ class Source:
 
     path: Path
     text: bytes
+
+    @property
+    def code(self) -> bytes:
+        """The text without its licence line, which is no part of the circuit."""
+        return _LICENCE_LINE.sub(b"", self.text)
 
     @classmethod
     def read(cls, path: Path) -> "Source":
@@ -47,7 +54,7 @@ class Circuit:
         """Identifies the circuit, wherever its files lie, together with `extra`."""
         return cache.digest(
             self.top,
-            *(part for source in self.sources for part in (source.path.name, source.text)),
+            *(part for source in self.sources for part in (source.path.name, source.code)),
             repr(sorted(self.parameters.items())),
             repr(sorted(self.defines.items())),
             *extra,

@@ -1,5 +1,6 @@
 """abi.toml and the family tables, parsed and checked."""
 
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -114,6 +115,18 @@ class Family:
         return snake(self.name)
 
 
+@dataclass(frozen=True)
+class Hardware:
+    """A family's core, as its table builds it in the preset `area` and for its first variant."""
+
+    core: str
+    #: In compile order, relative to rtl/.
+    sources: list[str]
+    shell_sources: list[str]
+    #: All that the core declares.
+    parameters: dict[str, str]
+
+
 @contextmanager
 def _table(path: Path) -> Iterator[dict[str, Any]]:
     """Parse `path`, and name it in any error that reading the table raises."""
@@ -218,3 +231,20 @@ def load_families(parent: Path) -> list[Family]:
             _check_distinct("job_cycles", [table.get("job_cycles", 1)], range(1, 1 << 32))
             _check_builds(table)
     return sorted(families, key=lambda family: family.id)
+
+
+def load_hardware(rtl: Path, family: Family) -> Hardware:
+    """Read the rest of a family's table, and its core's parameters."""
+    with _table(rtl / "shell/sources.toml") as shell:
+        shell_sources = shell["sources"]
+    with _table(family.folder / "family.toml") as table:
+        chosen = dict(table["presets"]["area"]["parameters"])
+        for variant, build in list(table.get("builds", {}).items())[:1]:
+            chosen |= build.get("parameters", {}) | build.get("presets", {}).get("area", {})
+            chosen["Variant"] = table["variants"][variant]
+        files = (rtl / name for name in table["sources"] if Path(name).stem == table["core"])
+        # A new family's table may come before its core.
+        code = "".join(file.read_text("utf-8-sig") for file in files if file.exists())
+        declared = re.findall(r"\bparameter [\w ]*?(\w+) *= *([\w']+)", re.sub(r"//.*", "", code))
+        parameters = {name: str(chosen.get(name, default)) for name, default in declared}
+        return Hardware(table["core"], table["sources"], shell_sources, parameters)

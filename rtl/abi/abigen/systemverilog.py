@@ -1,13 +1,14 @@
 """The SystemVerilog packages."""
 
 from abigen.model import Abi, Family, Flags, Record
-from abigen.text import NOTICE, camel, comment, join
+from abigen.text import NOTICE, SPDX, camel, comment, join
 
 
 def _package(name: str, body: list[str]) -> str:
     # A package lists the whole contract, of which any one design uses a part.
     return join(
         [
+            f"// {SPDX}",
             f"// {NOTICE}",
             f"package {name};",
             "  /* verilator lint_off UNUSEDPARAM */",

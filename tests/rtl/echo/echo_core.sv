@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A core for tests of the shell and the driver. family.toml describes its operations.
 module echo_core
   import abi_pkg::*;

@@ -51,9 +51,10 @@ def _runtime():
     return compiler, cache.entry("benches", f"runtime-{key}", build, to_stderr)
 
 
-def _build(top, parameters, defines):
+def _build(top, parameters, defines, rules):
     compiler, runtime = _runtime()
-    files = sources(*(value for value in defines.values() if value in FILES), top)
+    files = sources(*(value for value in defines.values() if value in FILES), *rules, top)
+    binds = "".join(f"bind {top} {name} u_{name} (.*);\n" for name in rules)
     flags = [
         *_VERILATOR_FLAGS,
         *("--top-module", top),
@@ -64,7 +65,8 @@ def _build(top, parameters, defines):
     libraries = [f"-L{config.libs_dir}", "-lcocotbvpi_verilator"]
 
     def build(space):
-        space.run(f"verilating {top}", [tool("verilator"), *flags, *files])
+        (space.path / "binds.sv").write_text(binds)
+        space.run(f"verilating {top}", [tool("verilator"), *flags, *files, "binds.sv"])
         main = config.share_dir / "lib/verilator/verilator.cpp"
         _include(space.path / "all.cpp", [*sorted(space.path.glob("*.cpp")), main])
         inputs = ["-I.", "-include", runtime / "common.h", "all.cpp", *runtime.glob("*.o")]
@@ -75,13 +77,14 @@ def _build(top, parameters, defines):
     return cache.entry("benches", f"{top}-{key}", build, to_stderr)
 
 
-def run(top, bench, *, parameters=None, defines=None, only=None):
+def run(top, bench, *, parameters=None, defines=None, only=None, rules=()):
     """Runs the cocotb tests in the file `bench` on the module `top`.
 
     `only` is a regular expression that picks tests by name. Fails if any fails, or if none ran.
+    `rules` names modules of assertions to bind into `top`.
     """
     seed = int(os.environ.get("COCOTB_RANDOM_SEED", "1"))
-    model = _build(top, parameters or {}, defines or {})
+    model = _build(top, parameters or {}, defines or {}, rules)
     path = os.pathsep.join(filter(None, [str(config.libs_dir), os.environ.get("LD_LIBRARY_PATH")]))
     with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, LD_LIBRARY_PATH=path):
         results = Path(folder) / "results.xml"

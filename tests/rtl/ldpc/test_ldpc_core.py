@@ -18,7 +18,7 @@ PARAMETERS = {"Lanes": 21, "DspLanes": 10, "ChunkWords": 64, "Overlap": 1}
 
 
 def test_core():
-    run("ldpc_core", __file__, parameters=PARAMETERS)
+    run("ldpc_core", __file__, parameters=PARAMETERS, rules=["core_rules"])
 
 
 def job(kind):

@@ -30,7 +30,7 @@ VARIANT = 4
 )
 def test_core(code, requests, pace):
     parameters = code.parameters | {"Variant": VARIANT, "Requests": requests, "SamplePace": pace}
-    run("mceliece_core", __file__, parameters=parameters)
+    run("mceliece_core", __file__, parameters=parameters, rules=["core_rules"])
 
 
 class Core:

@@ -34,7 +34,7 @@ RARE = {REDUCIBLE: 2576, DUPLICATE: 2959520}
 )
 def test_core(widths):
     parameters = TOY.parameters() | {"Variant": VARIANT} | dict(zip(WIDTHS, widths, strict=True))
-    run("mceliece_keygen_core", __file__, parameters=parameters)
+    run("mceliece_keygen_core", __file__, parameters=parameters, rules=["core_rules"])
 
 
 def seed_with(causes, semi=False):

@@ -12,7 +12,7 @@ from harness.words import flip, to_bytes, to_words
 
 
 def test_core():
-    run("mlkem_core", __file__)
+    run("mlkem_core", __file__, rules=["core_rules"])
 
 
 class Core:

@@ -14,7 +14,7 @@ from kempool_accel.abi import Status
 
 
 def test_core():
-    run("newhope_core", __file__)
+    run("newhope_core", __file__, rules=["core_rules"])
 
 
 def test_the_width_of_the_time_preset():

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The fields GF(2^m), for m from 2 to 13. Bit i of an element is its coefficient of z^i.
 //
 // Each field is defined by the numerically smallest irreducible polynomial of its degree. Those of

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Evaluates a polynomial at every element of GF(2^M), Width values a cycle.
 //
 // This is Gao and Mateer's additive FFT, with its twists folded into the polynomial basis as Lin,

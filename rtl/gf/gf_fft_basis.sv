@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The radix conversion of the additive FFT, on a stream of coefficients, highest first.
 //
 // Output i is the coefficient of the product of s_k / s_k(v_k) over the set bits k of i. A chain of

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Combinational multipliers in GF(2^M), side by side.
 //
 // Operands are bit-sliced: [i][l] is bit i of lane l. A simulator then works on all lanes at once,

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // One level of the additive FFT: Width / 2 butterflies on values 2^Level apart.
 //
 // While that distance is at least Width / 2, a beat's lower half holds consecutive values and its

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The constants of the additive FFT.
 //
 // Point p is the sum of v_i = z^(m-1-i) over the set bits i of p. The polynomial s_k vanishes on
