@@ -9,6 +9,7 @@ use std::{
 };
 
 use kempool_algorithms::{Operation, Output};
+use kempool_client::Method;
 use kempool_proto::v1::{self, operation_result::Outcome};
 use prost::Message;
 
@@ -19,7 +20,7 @@ use crate::{
     recorder::Recorder,
     scenario::{Mode, Workload},
     verify::{Answer, Verifier},
-    wire::{Body, Link, Method, Request},
+    wire::{Body, Link, Request, method},
 };
 
 /// How long past its deadline the server has to say so itself.
@@ -76,14 +77,11 @@ pub(crate) struct Caller {
 
 impl Caller {
     pub(crate) fn new(target: &Target, connections: usize, timeout: Duration) -> Self {
-        let method = |name| Method::new(&format!("KemService/{name}"), Some(timeout));
+        let method = |name| method(&format!("KemService/{name}"), timeout);
         let (links, terminator) = match target {
-            Target::Service(service) => (
-                (0..connections)
-                    .map(|_| Link::new(service.clone()))
-                    .collect(),
-                None,
-            ),
+            Target::Service(service) => {
+                ((0..connections).map(|_| Link::new(service)).collect(), None)
+            }
             Target::Terminator(terminator) => (Vec::new(), Some(terminator.clone())),
         };
         Self {

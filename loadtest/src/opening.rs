@@ -18,7 +18,7 @@ use crate::{
     material::encapsulate,
     problem::{DEADLINE_EXCEEDED, Problem, UNAVAILABLE},
     scenario::Workload,
-    wire::{Body, Link, Method},
+    wire::{Body, Link, method},
 };
 
 /// How long the server has to answer before the run.
@@ -31,7 +31,7 @@ async fn ask<R: Message + Default>(
     time: Duration,
 ) -> Result<R, Problem> {
     let (method, body) = (
-        Method::new(name, Some(time)),
+        method(name, time),
         Body::of(&request.encode_to_vec().into()),
     );
     Ok(R::decode(
@@ -45,10 +45,16 @@ fn reached<T>(outcome: Result<T, Problem>, target: &Target) -> Result<Result<T, 
         Err(problem) if problem.code == DEADLINE_EXCEEDED => Err(Error::Unreachable(format!(
             "{target} did not answer within {PATIENCE:?}"
         ))),
-        Err(problem) if problem.code == UNAVAILABLE => Err(Error::Unreachable(format!(
-            "cannot reach a server at {target}: {}",
-            problem.message
-        ))),
+        Err(problem) if problem.code == UNAVAILABLE => Err(Error::Unreachable(match target {
+            Target::Service(_) => problem.message,
+            Target::Terminator(_) => {
+                format!("cannot reach a server at {target}: {}", problem.message)
+            }
+        })),
+        // With no reason of the server's, it was TLS that failed.
+        Err(problem) if problem.code == "UNAUTHENTICATED" && problem.reason.is_empty() => {
+            Err(Error::Unreachable(problem.message))
+        }
         outcome => Ok(outcome),
     }
 }
@@ -132,7 +138,7 @@ impl Opener {
             return Ok(None);
         };
         Ok(Some(Self {
-            link: Link::new(service.clone()),
+            link: Link::new(service),
             runtime: Builder::new_current_thread().enable_all().build()?,
             timeout: scenario.timeout,
             silent: Mutex::default(),

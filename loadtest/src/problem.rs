@@ -95,9 +95,13 @@ impl From<tonic::Status> for Problem {
     }
 }
 
-impl From<h2::Error> for Problem {
-    fn from(error: h2::Error) -> Self {
-        Self::new(UNAVAILABLE, error)
+impl From<kempool_client::Error> for Problem {
+    fn from(error: kempool_client::Error) -> Self {
+        match error {
+            kempool_client::Error::Deadline(_) => Self::silence(),
+            kempool_client::Error::BadReply(text) => Self::bad_reply(text),
+            error => tonic::Status::from(error).into(),
+        }
     }
 }
 

@@ -11,17 +11,18 @@ import pytest
 import kempool
 from secured_agent import Agent
 from testkit.fixtures import PATIENT_POOL
+from testkit.renewals import renewing
 from testkit.secured import ADMIN, Authority, now, policy_text
 from testkit.serving import FIRST_START, PATIENCE, Server, wait_until
 
 SERVER, BOARD = "spiffe://x/server", "127.0.0.1"
-REVOKED = "the link broke: its certificate is revoked", "invalid peer certificate: Revoked"
+REVOKED = "its certificate is revoked", "failed: its certificate is revoked"
 
 
 class Link:
     """A server and an agent. One authority vouches for them and for clients."""
 
-    def __init__(self, stack, folder, lists_setting):
+    def __init__(self, stack, folder, lists_setting, board=BOARD, expected=""):
         self.ca = ca = Authority(folder / "ca")
         #: What the server shows to the agent, and whom it trusts to vouch for boards.
         self.own = dataclasses.replace(ca.issue(SERVER), ca=folder / "boards.pem")
@@ -30,7 +31,7 @@ class Link:
         for path in self.servers_lists, self.agents_lists:
             path.write_bytes(ca.revocations())
         options = ["--allow", f"uri:{SERVER}", "--revoked", self.agents_lists]
-        self.agent = stack.enter_context(Agent(folder, ca.issue(BOARD), *options))
+        self.agent = stack.enter_context(Agent(folder, ca.issue(board), *options))
 
         (folder / "policy.toml").write_text(policy_text(ADMIN))
         for_clients = ca.issue("127.0.0.1")
@@ -41,6 +42,7 @@ class Link:
             "KEMPOOL_BOARD_TLS_CERTIFICATE": self.own.certificate,
             "KEMPOOL_BOARD_TLS_KEY": self.own.key,
             "KEMPOOL_BOARD_TLS_CA": self.own.ca,
+            "KEMPOOL_BOARD_TLS_NAME": expected,
             lists_setting: self.servers_lists,
         }
         flags = ["--board", self.agent.address, "--policy", "policy.toml"]
@@ -125,16 +127,14 @@ def test_the_clients_revocation_lists_count_for_boards_by_default(here):
 
 
 def test_the_server_closes_the_link_when_the_boards_authority_is_dropped(link, here):
-    with link.breaking("its certificate is no longer trusted", "invalid peer certificate"):
+    with link.breaking("not from the CA", "failed: its certificate is not from the CA"):
         link.own.ca.write_bytes(Authority(here / "other").file.read_bytes())
     link.own.ca.write_bytes(link.ca.file.read_bytes())
     link.wait_until_it_serves()
 
 
 def test_a_list_that_the_boards_authority_did_not_sign_keeps_the_board_out(link, here):
-    with link.breaking(
-        "its certificate is no longer trusted", "invalid certificate revocation list"
-    ):
+    with link.breaking("revocation list", "failed: invalid certificate revocation list"):
         link.servers_lists.write_bytes(Authority(here / "namesake").revocations())
     link.servers_lists.write_bytes(link.ca.revocations())
     link.wait_until_it_serves()
@@ -142,7 +142,7 @@ def test_a_list_that_the_boards_authority_did_not_sign_keeps_the_board_out(link,
 
 def test_the_server_closes_the_link_when_the_boards_certificate_expires(link):
     until = link.reopen_until(link.agent.tls, BOARD, link.servers_lists)
-    with link.breaking("the link broke: its certificate has expired", "certificate expired"):
+    with link.breaking("its certificate has expired", "failed: its certificate has expired"):
         wait_until(lambda: link.board().state != "ready", "the expiry")
         assert time.time() > until
     link.renew(link.agent.tls, BOARD)
@@ -151,7 +151,7 @@ def test_the_server_closes_the_link_when_the_boards_certificate_expires(link):
 
 def test_the_agent_closes_the_link_to_a_revoked_server(link):
     before = len(link.agent.events("closed"))
-    with link.breaking("", "CertificateRevoked"):
+    with link.breaking("", "client's certificate, which is revoked"):
         link.agents_lists.write_bytes(link.ca.revocations(link.own))
     assert [it["cause"] for it in link.agent.events("closed")[before:]] == ["CERTIFICATE_REVOKED"]
     link.renew(link.own, SERVER)
@@ -160,7 +160,7 @@ def test_the_agent_closes_the_link_to_a_revoked_server(link):
 
 def test_the_agent_closes_the_link_when_the_servers_certificate_expires(link):
     until = link.reopen_until(link.own, SERVER, link.agents_lists)
-    with link.breaking("", "CertificateExpired"):
+    with link.breaking("", "client's certificate, which has expired"):
         wait_until(lambda: link.board().state != "ready", "the expiry")
         assert time.time() > until
     assert link.agent.wait_for("closed")["cause"] == "CERTIFICATE_EXPIRED"
@@ -174,7 +174,7 @@ def test_a_link_outlasts_renewals_the_revocation_of_others_and_a_damaged_list(li
         link.servers_lists.write_bytes(contents)
         wait_until(lambda: link.logged(verdict)[before:], verdict)
 
-    before = link.breaks(), link.agent.events("connected")
+    before = link.breaks()
     others = link.ca.revocations(link.ca.issue(BOARD), link.ca.issue(SERVER))
     link.renew(link.own, SERVER)
     link.renew(link.agent.tls, BOARD)
@@ -183,4 +183,22 @@ def test_a_link_outlasts_renewals_the_revocation_of_others_and_a_damaged_list(li
     assert link.server.metric("kempool_reload_failing", setting="board_tls") == 1
     replace(others, "reloaded")
     link.wait_until_it_serves()
-    assert (link.breaks(), link.agent.events("connected")) == before
+    assert link.breaks() == before
+
+
+def test_no_job_fails_while_both_ends_renew_certificates_that_last_seconds(link):
+    before = link.breaks()
+    # Connections keep the long certificates until the server's own renewal replaces them.
+    with renewing(link.ca, (link.own, SERVER), (link.agent.tls, BOARD)) as has_outlived:
+        while not has_outlived():
+            pair = link.client.keygen("ML-KEM-512", placement="hardware")
+            assert pair.execution.backend == "simulator"
+            time.sleep(0.05)
+        assert link.breaks() == before
+    link.renew(link.own, SERVER)
+    link.renew(link.agent.tls, BOARD)
+
+
+def test_a_board_may_have_only_a_spiffe_id(here):
+    with contextlib.ExitStack() as stack:
+        Link(stack, here, "KEMPOOL_TLS_REVOKED", "spiffe://x/boards/7", "spiffe://x/boards/*")

@@ -76,7 +76,9 @@ def test_clients_reach_a_board_with_tls_on_both_links(pki, board, here, monkeypa
         assert "--cert-key" in server.run("algs", *flags[:4], status=2).stderr
 
         # From the environment, and from files as an editor on Windows leaves them.
-        for variable, path in zip(["CA", "CERT", "CERT_KEY"], tls(pki, "admin").files, strict=True):
+        admin = tls(pki, "admin")
+        files = {"CA": admin.ca, "CERT": admin.certificate, "CERT_KEY": admin.key}
+        for variable, path in files.items():
             (here / variable).write_bytes(
                 b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n")
             )

@@ -86,7 +86,7 @@ def test_versions_are_explicit(client, name):
         client.decapsulate_by_name(name, 3, first.ciphertext)
     request = kem_pb2.DecapsulateRequest(key_name=name, ciphertext=first.ciphertext)
     with refused("MISSING_FIELD", "key_version"):
-        client._send(calls.Call(client._calls._kem.Decapsulate, request, print, PATIENCE))
+        client._send(calls.Call(request, print, PATIENCE))
 
 
 def test_batches_and_streams_mix_names_versions_raw_keys_and_mistakes(client, name):

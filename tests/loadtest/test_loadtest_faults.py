@@ -193,7 +193,7 @@ def test_an_unreachable_or_silent_server_gets_one_line(here):
         held.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{held.getsockname()[1]}"
         line = one_line("--server", address, "--report", "report.html", status=3)
-        assert f"cannot reach a server at {address}: Connection refused" in line
+        assert f"cannot reach the server at {address}: Connection refused" in line
         held.listen()
         assert one_line("--server", address, status=3).endswith("did not answer within 5s")
     assert list(here.iterdir()) == []

@@ -43,7 +43,7 @@ def test_a_failure_of_tls_gets_one_line(secured, here):
     own = f"--cert {foreign.certificate} --cert-key {foreign.key}"
     for flags in ["", flags_of(foreign), f"--ca {secured.ca.file} {own}"]:
         [line] = secured.run("loadtest", *flags.split(), status=3).stderr.splitlines()
-        assert f"cannot reach a server at {secured.address}" in line
+        assert f"the server at {secured.address}" in line
 
 
 @contextlib.contextmanager

@@ -163,7 +163,7 @@ def test_the_export_list_is_whole():
         for name, value in vars(kempool).items()
         if not name.startswith("_") and not inspect.ismodule(value) and name != "TYPE_CHECKING"
     }
-    assert public | {"Client", "AsyncClient"} == set(kempool.__all__)
+    assert public | {"Client", "AsyncClient", "FakeTransport"} == set(kempool.__all__)
     errors = {name for name in vars(_errors) if name.endswith("Error")}
     assert errors <= set(kempool.__all__)
     assert errors == set(re.findall(r"\w+Error", _errors.__doc__))

@@ -1,25 +1,17 @@
-//! gRPC's messages, as bytes on an HTTP/2 stream.
+//! Requests, put together from parts that were encoded beforehand.
 
 use std::{mem, time::Duration};
 
-use h2::RecvStream;
 use kempool_algorithms::Operation;
 use prost::{
     Message,
-    bytes::{Buf, BufMut, Bytes, BytesMut},
+    bytes::{BufMut, Bytes, BytesMut},
     encoding::{WireType, encode_key, encode_varint, encoded_len_varint},
 };
-use tonic::{
-    Code, Status,
-    codegen::http::{HeaderMap, Response},
-};
-
-use crate::problem::{Problem, UNAVAILABLE};
 
 const PREFIX_BYTES: usize = 5;
 /// Larger requests are shared among the calls that send them.
 const MAX_COPIED_BYTES: usize = 16 << 10;
-const MAX_REPLY_BYTES: usize = 256 << 20;
 
 // The fields of `Operation` and `BatchRequest`. Each has a key of one byte.
 const ID: u32 = 1;
@@ -117,56 +109,6 @@ impl Body {
         } else {
             self.pieces
                 .extend([self.open.split().freeze(), bytes.clone()]);
-        }
-    }
-}
-
-/// The messages that answer a call.
-pub(super) struct Replies {
-    body: RecvStream,
-    unread: BytesMut,
-}
-
-fn refusal(headers: &HeaderMap) -> Option<Problem> {
-    let status = Status::from_header_map(headers)?;
-    (status.code() != Code::Ok).then(|| status.into())
-}
-
-impl Replies {
-    pub(super) async fn of(
-        response: impl Future<Output = Result<Response<RecvStream>, h2::Error>>,
-    ) -> Result<Self, Problem> {
-        let (head, body) = response.await?.into_parts();
-        if let Some(problem) = refusal(&head.headers) {
-            return Err(problem);
-        }
-        if !head.status.is_success() {
-            return Err(Problem::new(UNAVAILABLE, format!("HTTP {}", head.status)));
-        }
-        let unread = BytesMut::new();
-        Ok(Self { body, unread })
-    }
-
-    /// `None` once the call has ended well.
-    pub(super) async fn next(&mut self) -> Result<Option<Bytes>, Problem> {
-        loop {
-            if let [_, a, b, c, d, ref rest @ ..] = self.unread[..] {
-                let length = u32::from_be_bytes([a, b, c, d]) as usize;
-                if length > MAX_REPLY_BYTES {
-                    return Err(Problem::bad_reply(format!("a reply of {length} bytes")));
-                }
-                if rest.len() >= length {
-                    self.unread.advance(PREFIX_BYTES);
-                    return Ok(Some(self.unread.split_to(length).freeze()));
-                }
-                self.unread.reserve(length - rest.len());
-            }
-            let Some(data) = self.body.data().await.transpose()? else {
-                let trailers = self.body.trailers().await?;
-                return trailers.as_ref().and_then(refusal).map_or(Ok(None), Err);
-            };
-            self.body.flow_control().release_capacity(data.len())?;
-            self.unread.extend_from_slice(&data);
         }
     }
 }

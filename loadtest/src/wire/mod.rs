@@ -1,4 +1,4 @@
-//! The wire: gRPC straight on HTTP/2, and bare TLS handshakes.
+//! The wire: gRPC calls, and bare TLS handshakes.
 //!
 //! Requests are encoded once and sent many times, and a key of a megabyte is never copied. The
 //! generated client would build and encode every request afresh.
@@ -8,25 +8,18 @@ mod link;
 mod stream;
 mod terminator;
 
-use std::{fmt, io};
+use std::fmt;
 
-use kempool_settings::Address;
-use kempool_tls::Connector;
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    net::{TcpStream, UnixStream},
-};
+use kempool_client::{Client, Credentials, Dialer, Options};
 
 pub use self::terminator::Terminator;
 pub(crate) use self::{
     framing::{Body, Request},
-    link::{Link, Method},
+    link::{Link, method},
 };
 use crate::Error;
 
-trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
+const MAX_REPLY_BYTES: usize = 256 << 20;
 
 /// What is under test.
 #[derive(Clone)]
@@ -40,39 +33,37 @@ pub enum Target {
 /// The way to a kempool server.
 #[derive(Clone)]
 pub struct Service {
-    address: Address,
-    tls: Option<Connector>,
+    targets: Vec<kempool_client::Target>,
+    dialer: Dialer,
 }
 
 impl Service {
-    /// Checks the address, and connects to nothing yet. A Unix socket needs no `tls`.
-    pub fn new(address: &str, tls: Option<Connector>) -> Result<Self, Error> {
+    /// Checks the addresses, and connects to nothing yet. A Unix socket needs no `tls`.
+    pub fn new(addresses: &str, tls: Option<Credentials>) -> Result<Self, Error> {
         let wrong = |problem| Error::Scenario(format!("--server: {problem}"));
-        let address: Address = address.parse().map_err(wrong)?;
-        if tls.is_none() && !address.is_local() {
-            let problem = "is not a loopback address, so it needs TLS: --ca, --cert and --cert-key";
-            return Err(wrong(format!("{address} {problem}")));
-        }
-        Ok(Self { address, tls })
+        let targets = kempool_client::Target::list(addresses).map_err(wrong)?;
+        let dialer = Dialer::new(tls);
+        (targets.iter().try_for_each(|target| dialer.admit(target)))
+            .map_err(|problem| wrong(format!("{problem}: --ca, --cert and --cert-key")))?;
+        Ok(Self { targets, dialer })
     }
 
-    async fn connect(&self) -> io::Result<Box<dyn Socket>> {
-        Ok(match (&self.address, &self.tls) {
-            (Address::Unix(path), _) => Box::new(UnixStream::connect(path).await?),
-            (address, Some(tls)) => Box::new(tls.connect(&address.to_string()).await?),
-            (address, None) => {
-                let socket = TcpStream::connect(address.to_string()).await?;
-                socket.set_nodelay(true)?;
-                Box::new(socket)
-            }
-        })
+    /// A client with connections of its own. It repeats no call, which would hide errors.
+    fn client(&self) -> Client {
+        let options = Options {
+            retries: false,
+            max_reply_bytes: MAX_REPLY_BYTES,
+            ..Options::default()
+        };
+        let client = Client::new(self.targets.clone(), self.dialer.clone(), options);
+        client.expect("the targets were admitted")
     }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Service(service) => service.address.fmt(f),
+            Self::Service(service) => service.client().fmt(f),
             Self::Terminator(terminator) => terminator.fmt(f),
         }
     }

@@ -3,12 +3,12 @@
 use std::{
     collections::{BTreeMap, HashMap},
     convert::Infallible,
-    future::poll_fn,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
 use h2::{SendStream, client::ResponseFuture};
+use kempool_client::{Connection, Method, Replies, send_paced};
 use kempool_proto::v1::OperationResult;
 use prost::{Message, bytes::Bytes};
 use tokio::{
@@ -16,7 +16,7 @@ use tokio::{
     task::AbortHandle,
 };
 
-use super::{Body, Request, framing::Replies};
+use super::{Body, Request};
 use crate::{
     locked,
     problem::{Problem, UNAVAILABLE},
@@ -42,6 +42,7 @@ struct Shared {
 }
 
 pub(super) struct Stream {
+    connection: Arc<Connection>,
     shared: Arc<Shared>,
     task: AbortHandle,
 }
@@ -54,16 +55,14 @@ pub(super) struct Ticket {
 }
 
 impl Stream {
-    pub(super) fn new(
-        response: ResponseFuture,
-        sink: SendStream<Bytes>,
-        timeout: Duration,
-    ) -> Self {
+    pub(super) fn open(connection: &Arc<Connection>, timeout: Duration) -> Result<Self, Problem> {
+        let (response, sink) = connection.start(&Method::new("/kempool.v1.KemService/Stream"))?;
+        let carrier = Arc::clone(connection);
         let shared = Arc::<Shared>::default();
         let ours = Arc::clone(&shared);
         let task = tokio::spawn(async move {
             let Err(problem) = tokio::select! {
-                ended = ours.read(response) => ended,
+                ended = ours.read(response, &carrier) => ended,
                 never = ours.write(sink, timeout) => match never {},
             };
             let mut ledger = locked(&ours.ledger);
@@ -72,8 +71,15 @@ impl Stream {
                 waiter.send(Err(problem.clone())).ok();
             }
         });
-        let task = task.abort_handle();
-        Self { shared, task }
+        Ok(Self {
+            connection: Arc::clone(connection),
+            shared,
+            task: task.abort_handle(),
+        })
+    }
+
+    pub(super) fn is_on(&self, connection: &Arc<Connection>) -> bool {
+        Arc::ptr_eq(&self.connection, connection)
     }
 
     /// `None` if the stream has ended.
@@ -99,8 +105,13 @@ impl Drop for Stream {
 }
 
 impl Shared {
-    async fn read(&self, response: ResponseFuture) -> Result<Infallible, Problem> {
-        let mut replies = Replies::of(response).await?;
+    async fn read(
+        &self,
+        response: ResponseFuture,
+        connection: &Arc<Connection>,
+    ) -> Result<Infallible, Problem> {
+        let response = response.await.map_err(|error| connection.lost(&error))?;
+        let mut replies = Replies::new(response, connection)?;
         while let Some(reply) = replies.next().await? {
             let result = OperationResult::decode(reply)?;
             if let Some(waiter) = locked(&self.ledger).waiting.remove(&result.id) {
@@ -124,17 +135,9 @@ impl Shared {
             if count == 0 {
                 self.submitted.notified().await;
             }
-            for mut piece in body.into_pieces() {
-                while !piece.is_empty() {
-                    sink.reserve_capacity(piece.len());
-                    let room = sink.capacity().min(piece.len());
-                    let open = match room {
-                        0 => matches!(poll_fn(|it| sink.poll_capacity(it)).await, Some(Ok(_))),
-                        _ => sink.send_data(piece.split_to(room), false).is_ok(),
-                    };
-                    if !open {
-                        return std::future::pending().await;
-                    }
+            for piece in body.into_pieces() {
+                if !send_paced(&mut sink, piece).await {
+                    return std::future::pending().await;
                 }
             }
         }

@@ -85,6 +85,7 @@ __all__ = [
     "Encapsulation",
     "Execution",
     "ExportedKey",
+    "FakeTransport",
     "FingerprintMismatchError",
     "HardwareUse",
     "InternalError",
@@ -123,9 +124,14 @@ __all__ = [
 if TYPE_CHECKING:
     from kempool._client.aio import AsyncClient
     from kempool._client.blocking import Client
+    from kempool._client.fake import FakeTransport
 else:
-    # The server imports this package too, and must not pay for grpcio.
-    _LAZY = {"AsyncClient": "kempool._client.aio", "Client": "kempool._client.blocking"}
+    # The server and the agent's launcher import this package too, and need no client.
+    _LAZY = {
+        "AsyncClient": "kempool._client.aio",
+        "Client": "kempool._client.blocking",
+        "FakeTransport": "kempool._client.fake",
+    }
 
     def __getattr__(name: str) -> type:
         if name not in _LAZY:

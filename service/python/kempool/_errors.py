@@ -94,7 +94,7 @@ class AccessError(KempoolError):
 
 
 class UnauthenticatedError(AccessError):
-    """One end does not accept the other's certificate."""
+    """One end does not accept the other's certificate, or the server the client's token."""
 
 
 class PermissionDeniedError(AccessError):
@@ -122,7 +122,9 @@ class TransientError(KempoolError):
 
 
 class UnavailableError(TransientError):
-    """The server cannot be reached, or is stopping."""
+    """The server cannot be reached, or is stopping. `nothing_listens` says that none runs there."""
+
+    nothing_listens = False
 
 
 class BoardUnavailableError(UnavailableError):

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import Literal, final
 
+from kempool._tls import Tls
+
 class Error(Exception):
     """Base of this module's errors. `str(error)` is a whole message, free of secrets."""
 
@@ -139,10 +141,47 @@ class TrialAuthority:
     ) -> tuple[str, str]:
         """A certificate for these IP addresses, URIs and DNS names, and its key."""
 
-def read_client_files(
-    ca: str | PathLike[str], certificate: str | PathLike[str], key: str | PathLike[str]
-) -> tuple[str, str, str]:
-    """A TLS client's files as plain PEM, or InputError saying what is wrong with which."""
+class CallError(Exception):
+    """A call failed. It has the code, message and details, and whether nothing listens."""
+
+@final
+class Pending:
+    """A step of a call, which gives a list of messages. Its channel waits for it or starts it."""
+
+@final
+class Stream:
+    """A stream of requests that each get one reply. It moves to each renewed connection."""
+
+    def send(self, message: bytes) -> Pending | None:
+        """Gives a step only if the message must wait for room, or the stream has ended."""
+
+    def finish(self) -> None:
+        """Ends the requests."""
+
+    def receive(self) -> Pending:
+        """A step that gives the next replies, or none at the end."""
+
+    def cancel(self) -> None: ...
+
+@final
+class Channel:
+    """The Rust client. A wrong address or file, and use after `close`, raise ValueError."""
+
+    def __new__(cls, addresses: str, tls: Tls | None) -> Channel: ...
+    def call(self, path: str, message: bytes, timeout: float) -> Pending: ...
+    def stream(self, path: str) -> Stream: ...
+    def wait(self, pending: Pending) -> list[bytes]:
+        """Runs a step on this thread. Raises CallError."""
+
+    def start(self, pending: Pending) -> int:
+        """Runs a step in the background, and returns its number."""
+
+    def cancel(self, id: int) -> None: ...
+    def fileno(self) -> int:
+        """A descriptor that is readable while `finished` has something to give."""
+
+    def finished(self) -> list[tuple[int, list[bytes] | CallError]]: ...
+    def close(self) -> None: ...
 
 @final
 class Server:
@@ -399,13 +438,7 @@ class LoadTarget:
     """What a load test is aimed at."""
 
     @staticmethod
-    def service(
-        address: str,
-        tls: tuple[PathLike[str], PathLike[str], PathLike[str]] | None = None,
-        name: str | None = None,
-    ) -> LoadTarget:
-        """`tls` has the files of the authority, the client's certificate and its key."""
-
+    def service(address: str, tls: Tls | None = None) -> LoadTarget: ...
     @staticmethod
     def terminator(
         address: str, group: str, ca: PathLike[str] | None = None, name: str | None = None

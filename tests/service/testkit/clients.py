@@ -41,4 +41,4 @@ class Awaited:
 def one_call(client, operations):
     """Sends a batch uncut, as a client of another language would."""
     request = kem_pb2.BatchRequest(operations=map(messages.pack, operations))
-    return client._send(calls.Call(client._calls._kem.Batch, request, lambda r: r, PATIENCE))
+    return client._send(calls.Call(request, lambda r: r, PATIENCE))

@@ -70,9 +70,10 @@ class Authority:
             builder = builder.add_extension(extension, critical=False)
         return builder.sign(self._key, hashes.SHA256()).public_bytes(PEM)
 
-    def issue(self, *names, until=None):
+    def issue(self, *names, until=None, key=None):
         """A certificate and its key, in files, for a client that trusts this authority."""
-        key, stem = ec.generate_private_key(ec.SECP256R1()), self._folder / str(next(self._count))
+        key = key or ec.generate_private_key(ec.SECP256R1())
+        stem = self._folder / str(next(self._count))
         subject = x509.Name.from_rfc4514_string("CN=uri:test://admin")
         extensions = [x509.SubjectAlternativeName(map(_alternative, names))] if names else []
         tls = kempool.Tls(self._root, stem.with_suffix(".pem"), stem.with_suffix(".key"))

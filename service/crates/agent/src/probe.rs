@@ -6,6 +6,7 @@ use std::{
 };
 
 use kempool_abi::{Completion, Descriptor, Status};
+use kempool_client::{Client, Credentials, Dialer, Options, Target};
 use kempool_proto::board::{
     RunBatchRequest, State, WatchStatusRequest, board_service_client::BoardServiceClient,
 };
@@ -14,10 +15,7 @@ use tokio::{
     runtime::{self, Runtime},
     time::timeout,
 };
-use tonic::transport::{Channel, Endpoint};
 
-/// As a server's link has it.
-const FRAME_BYTES: u32 = 128 << 10;
 const CALL_TIME: Duration = Duration::from_secs(120);
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
@@ -25,7 +23,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 /// A blocking client of one agent.
 pub struct Probe {
     runtime: Runtime,
-    client: BoardServiceClient<Channel>,
+    client: BoardServiceClient<Client>,
     build_hash: u64,
 }
 
@@ -35,8 +33,9 @@ impl Probe {
         let runtime = runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
-        let endpoint = Endpoint::from_shared(format!("http://{address}"))?;
-        let ready = Self::await_ready(endpoint.max_frame_size(FRAME_BYTES), tls);
+        let dialer = Dialer::new(tls.map(Credentials::from));
+        let client = Client::new(Target::list(address)?, dialer, Options::default())?;
+        let ready = Self::await_ready(BoardServiceClient::new(client));
         let (client, build_hash) = runtime.block_on(async { timeout(patience, ready).await })??;
         Ok(Self {
             runtime,
@@ -46,13 +45,8 @@ impl Probe {
     }
 
     async fn await_ready(
-        endpoint: Endpoint,
-        tls: Option<Connector>,
-    ) -> Result<(BoardServiceClient<Channel>, u64)> {
-        let mut client = BoardServiceClient::new(match tls {
-            Some(tls) => tls.channel(endpoint).await?,
-            None => endpoint.connect().await?,
-        });
+        mut client: BoardServiceClient<Client>,
+    ) -> Result<(BoardServiceClient<Client>, u64)> {
         let mut statuses = client.watch_status(WatchStatusRequest {}).await?;
         while let Some(status) = statuses.get_mut().message().await? {
             match (status.state(), status.build) {

@@ -5,6 +5,6 @@ mod link;
 mod once;
 mod status;
 
-pub use connect::{Agent, channel};
+pub use connect::Agent;
 pub use link::AgentLink;
 pub use once::{BoardRun, run_once};

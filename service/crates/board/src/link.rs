@@ -8,8 +8,10 @@ use std::{
     time::Duration,
 };
 
+use futures_util::stream;
 use kempool_abi::{Finished, Layout, ReplyError, pack};
 use kempool_algorithms::Job;
+use kempool_client::Client;
 use kempool_pool::{
     Batch, Bid, Board, Build, Fault, FaultKind, JobReply, Link, Order, OrderError, Pulse, Reply,
     Reports,
@@ -20,8 +22,7 @@ use kempool_proto::board::{
     command_request,
 };
 use tokio::{sync::Mutex, task::spawn_blocking};
-use tokio_stream::StreamExt;
-use tonic::{Code, Status, transport::Channel};
+use tonic::{Code, Status};
 
 use crate::{
     Agent,
@@ -34,7 +35,7 @@ const ENVELOPE_BYTES: usize = 1024;
 /// An open connection to an agent.
 #[derive(Clone)]
 pub struct AgentLink {
-    client: BoardServiceClient<Channel>,
+    client: BoardServiceClient<Client>,
     /// Tells the agent this connection from others.
     server: u64,
     /// Starts at random, so that a stale buffer from another connection cannot pass for ours.
@@ -55,18 +56,10 @@ impl Board for Agent {
     type Link = AgentLink;
 
     async fn connect(&self) -> Result<(AgentLink, Reports), Fault> {
-        let channel = self.channel().await.map_err(|error| {
-            FaultKind::Error.because(format!("cannot connect: {}", root_cause(&*error)))
-        })?;
-        let mut client = BoardServiceClient::new(channel)
+        let channel = self.client().map_err(|it| FaultKind::Error.because(it))?;
+        let client = BoardServiceClient::new(channel.clone())
             .max_decoding_message_size(MAX_BATCH_BYTES + ENVELOPE_BYTES);
-        let statuses = client
-            .watch_status(WatchStatusRequest {})
-            .await
-            .map_err(fault)?;
-        let reports = statuses
-            .into_inner()
-            .map(|status| Ok(interpret(&status.map_err(fault)?)));
+        let reports = watch(channel, client.clone()).await?;
         let server = getrandom::u64().map_err(|error| FaultKind::Error.because(error))?;
         Ok((
             AgentLink {
@@ -75,9 +68,30 @@ impl Board for Agent {
                 next_tag: Arc::new((server as u32).into()),
                 uploading: Arc::default(),
             },
-            Box::pin(reports),
+            reports,
         ))
     }
+}
+
+/// The agent's reports. They move to each renewed connection, so a renewal breaks no link.
+async fn watch(channel: Client, mut client: BoardServiceClient<Client>) -> Result<Reports, Fault> {
+    let connection = channel.connect().await.map_err(|error| broken(&error))?;
+    let statuses = client.watch_status(WatchStatusRequest {}).await;
+    let state = (channel, client, connection, statuses.map_err(fault)?);
+    let reports = stream::try_unfold(state, async |mut state| {
+        let (channel, client, connection, statuses) = &mut state;
+        loop {
+            *connection = tokio::select! {
+                biased;
+                status = statuses.get_mut().message() => {
+                    return Ok(status.map_err(fault)?.map(|status| (interpret(&status), state)));
+                }
+                successor = channel.successor(connection) => successor,
+            };
+            *statuses = (client.watch_status(WatchStatusRequest {}).await).map_err(fault)?;
+        }
+    });
+    Ok(Box::pin(reports))
 }
 
 impl Link for AgentLink {
@@ -239,7 +253,7 @@ fn read(jobs: &[Arc<Job>], layout: &Layout, output: &[u8]) -> Result<Vec<JobRepl
 
 fn fault(status: Status) -> Fault {
     if let Some(source) = status.source() {
-        return FaultKind::Error.because(format!("the link broke: {}", root_cause(source)));
+        return broken(source);
     }
     let kind = match status.code() {
         Code::ResourceExhausted | Code::Unavailable | Code::FailedPrecondition => FaultKind::Busy,
@@ -249,10 +263,6 @@ fn fault(status: Status) -> Fault {
     kind.because(format!("the agent answered {:?}: {message}", status.code()))
 }
 
-/// The innermost error; those around it say little more than "transport error".
-fn root_cause(mut error: &dyn Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    printable(&error.to_string(), MAX_REASON_BYTES)
+fn broken(error: &dyn Error) -> Fault {
+    FaultKind::Error.because(printable(&error.to_string(), MAX_REASON_BYTES))
 }

@@ -2,14 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures_util::StreamExt;
 use kempool_abi::Footprint;
 use kempool_algorithms::Job;
+use kempool_client::Address;
 use kempool_pool::{
     Backend, Batch, Board, BoardState, Build, Condition, Fault, FaultKind, JobReply,
 };
-use kempool_settings::Address;
 use tokio::time::{Instant, sleep, timeout_at};
-use tokio_stream::StreamExt;
 
 use crate::{Agent, AgentLink};
 

@@ -1,6 +1,7 @@
 //! `kempool._native`. Its interface is documented in `service/python/kempool/_native.pyi`.
 
 mod algorithms;
+mod client;
 mod heap;
 mod jobs;
 mod loadtest;
@@ -75,6 +76,7 @@ mod _native {
             Algorithm, algorithms, encode_private_key, encode_public_key, find_algorithm, read_key,
             read_private_key, read_public_key,
         },
+        client::{CallError, Channel, Pending, Stream},
         jobs::{
             BoardRun, Job, JobResult, encapsulate_from_stream, run_in_software, run_on_board,
             sample_jobs,
@@ -87,7 +89,7 @@ mod _native {
             Survey, back_up_store, check_store, init_store, master_key_ids, new_master_key,
             record_command, recover_store, reseal_store, restore_store,
         },
-        tls::{TrialAuthority, read_client_files},
+        tls::TrialAuthority,
         web::{Exchange, HttpError, api},
     };
 }

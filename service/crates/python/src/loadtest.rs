@@ -1,10 +1,10 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
+use kempool_client::Credentials;
 use kempool_loadtest::{Error, Run, Scenario, Service, Target, Terminator};
-use kempool_tls::{ClientFiles, Connector};
 use pyo3::{create_exception, prelude::*};
 
-use crate::{InputError, OrRaise};
+use crate::{InputError, OrRaise, client::Tls};
 
 create_exception!(
     kempool._native,
@@ -27,27 +27,10 @@ pub(crate) struct LoadTarget(Target);
 #[pymethods]
 impl LoadTarget {
     #[staticmethod]
-    #[pyo3(signature = (address, tls=None, name=None))]
-    fn service(
-        address: &str,
-        tls: Option<(PathBuf, PathBuf, PathBuf)>,
-        name: Option<&str>,
-    ) -> PyResult<Self> {
-        let connector = |(ca, certificate, key)| {
-            let connector = Connector::new(
-                &ClientFiles {
-                    ca,
-                    certificate,
-                    key,
-                },
-                false,
-            )?;
-            match name {
-                Some(name) => connector.named(name),
-                None => Ok(connector),
-            }
-        };
-        let tls = tls.map(connector).transpose().or_raise::<InputError>()?;
+    #[pyo3(signature = (address, tls=None))]
+    fn service(address: &str, tls: Option<Tls>) -> PyResult<Self> {
+        let tls = tls.map(|tls| Credentials::read(&tls.into()));
+        let tls = tls.transpose().or_raise::<InputError>()?;
         Ok(Self(Target::Service(
             Service::new(address, tls).map_err(exception)?,
         )))

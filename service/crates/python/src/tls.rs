@@ -1,9 +1,6 @@
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
-use kempool_tls::{
-    ClientFiles,
-    pki::{Authority, Usage},
-};
+use kempool_tls::pki::{Authority, Usage};
 use pyo3::prelude::*;
 
 use crate::{InputError, OrRaise};
@@ -44,18 +41,4 @@ impl TrialAuthority {
             .or_raise::<InputError>()?;
         Ok((issued.certificate, issued.key.to_string()))
     }
-}
-
-#[pyfunction]
-pub(crate) fn read_client_files(
-    ca: PathBuf,
-    certificate: PathBuf,
-    key: PathBuf,
-) -> PyResult<(String, String, String)> {
-    let files = ClientFiles {
-        ca,
-        certificate,
-        key,
-    };
-    files.read_as_pem().map(Into::into).or_raise::<InputError>()
 }

@@ -1,6 +1,5 @@
 //! The server's configuration: defaults, then a TOML file, the environment and flags.
 
-mod address;
 mod definitions;
 mod links;
 mod load;
@@ -10,7 +9,7 @@ mod value;
 
 use std::{path::PathBuf, time::Duration};
 
-pub use address::Address;
+pub use kempool_address::Address;
 pub use links::{BoardTlsSettings, TlsSettings};
 pub use load::{Flags, SettingsError};
 pub use store::{Hidden, StoreSettings};

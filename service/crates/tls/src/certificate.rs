@@ -37,7 +37,8 @@ impl Expiry {
         self.0.unix_duration().as_secs()
     }
 
-    pub(crate) fn time(self) -> SystemTime {
+    /// As the system counts time.
+    pub fn time(self) -> SystemTime {
         UNIX_EPOCH + self.0.unix_duration()
     }
 }

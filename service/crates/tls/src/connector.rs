@@ -3,28 +3,28 @@
 use std::{
     io,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex, PoisonError},
     task::{Context, Poll},
 };
 
 use hyper_util::rt::TokioIo;
 use rustls::{
-    AlertDescription, ClientConfig,
+    ClientConfig,
     client::{Resumption, WebPkiServerVerifier, danger::ServerCertVerifier},
-    pki_types::ServerName,
     version,
 };
 use tokio::{net::TcpStream, sync::watch};
-use tokio_rustls::{TlsConnector, client::TlsStream};
+use tokio_rustls::TlsConnector;
 use tonic::{
     codegen::{BoxFuture, Service},
     transport::{self, Channel, Endpoint, Uri},
 };
 
 use crate::{
-    Expiry, Protocol, TLS13, TlsError, files,
-    lapse::{UntilLapse, lapse},
+    ClientStream, Expiry, FileWatch, Protocol, TLS13, TlsError, failure, files,
+    lapse::lapse,
     provider,
+    server_identity::{ServerIdentity, Trust, Verifier, host_name},
 };
 
 /// What a client needs, in PEM or DER.
@@ -41,87 +41,146 @@ pub struct ClientFiles {
 /// Makes TLS connections for gRPC. Clones share one configuration, through reloads too.
 #[derive(Clone, Debug)]
 pub struct Connector {
-    files: Arc<ClientFiles>,
+    source: Arc<Source>,
+    loaded: watch::Sender<Loaded>,
+    identity: Option<ServerIdentity>,
+}
+
+#[derive(Debug)]
+struct Source {
+    ca: PathBuf,
+    /// The certificate and its key.
+    own: Option<(PathBuf, PathBuf)>,
     revoked: Option<PathBuf>,
     allow_classical: bool,
-    loaded: watch::Sender<Loaded>,
-    name: Option<ServerName<'static>>,
+    /// `None` if the connector's owner reloads it.
+    watch: Option<Mutex<FileWatch>>,
 }
 
 #[derive(Debug)]
 struct Loaded {
     config: Arc<ClientConfig>,
-    verifier: Arc<WebPkiServerVerifier>,
+    trust: Trust,
     expiries: [Expiry; 2],
+    reloads: u64,
 }
 
-impl Loaded {
-    fn read(
-        paths: &ClientFiles,
-        revoked: Option<&Path>,
-        allow_classical: bool,
-    ) -> Result<Self, TlsError> {
-        let provider = provider(allow_classical);
-        let (roots, ca) = files::authorities(&paths.ca)?;
-        let (own, certificate) = files::credentials(&paths.certificate, &paths.key, &provider)?;
-        let verifier = WebPkiServerVerifier::builder_with_provider(roots, Arc::clone(&provider))
-            .with_crls(revoked.map_or(Ok(Vec::new()), files::revocations)?)
-            // An authority need not have a list.
-            .allow_unknown_revocation_status()
-            .build()
-            .map_err(|error| TlsError::at(revoked.unwrap_or(&paths.ca), error))?;
-        let mut config = ClientConfig::builder_with_provider(provider)
+impl Source {
+    fn followed(ca: &Path, own: Option<&ClientFiles>, allow_classical: bool) -> Self {
+        let (ca, own) = (ca.into(), own.map(ClientFiles::own));
+        let own_paths = own.iter().flat_map(|(certificate, key)| [certificate, key]);
+        Self {
+            watch: Some(FileWatch::new(own_paths.chain([&ca])).into()),
+            ca,
+            own,
+            revoked: None,
+            allow_classical,
+        }
+    }
+
+    fn read(&self) -> Result<Loaded, TlsError> {
+        let (provider, revoked) = (provider(self.allow_classical), self.revoked.as_deref());
+        let (roots, ca_expiry) = files::authorities(&self.ca)?;
+        let own = (self.own.as_ref())
+            .map(|(certificate, key)| files::credentials(certificate, key, &provider))
+            .transpose()?;
+        let trust = Trust {
+            algorithms: provider.signature_verification_algorithms,
+            webpki: WebPkiServerVerifier::builder_with_provider(roots.clone(), provider.clone())
+                .with_crls(revoked.map_or(Ok(Vec::new()), files::revocations)?)
+                // An authority need not have a list.
+                .allow_unknown_revocation_status()
+                .build()
+                .map_err(|error| TlsError::at(revoked.unwrap_or(&self.ca), error))?,
+            roots,
+        };
+        let config = ClientConfig::builder_with_provider(provider)
             .with_protocol_versions(&[&version::TLS13])
             .expect(TLS13)
-            .with_webpki_verifier(Arc::clone(&verifier))
-            .with_client_cert_resolver(own);
+            .with_webpki_verifier(Arc::clone(&trust.webpki));
+        let (mut config, own_expiry) = match own {
+            Some((own, expiry)) => (config.with_client_cert_resolver(own), expiry),
+            None => (config.with_no_client_auth(), Expiry::NEVER),
+        };
         config.alpn_protocols = vec![Protocol::Grpc.alpn()];
         config.resumption = Resumption::disabled();
-        Ok(Self {
+        Ok(Loaded {
             config: config.into(),
-            verifier,
-            expiries: [certificate, ca],
+            trust,
+            expiries: [own_expiry, ca_expiry],
+            reloads: 0,
         })
+    }
+}
+
+impl ClientFiles {
+    fn own(&self) -> (PathBuf, PathBuf) {
+        (self.certificate.clone(), self.key.clone())
     }
 }
 
 impl Connector {
     /// Reads the files. Without `allow_classical`, only X25519MLKEM768 is offered.
     pub fn new(files: &ClientFiles, allow_classical: bool) -> Result<Self, TlsError> {
-        Self::with_revocations(files, None, allow_classical)
+        Self::of(Source::followed(&files.ca, Some(files), allow_classical))
     }
 
-    /// As [`Connector::new`], and refuses a server that the lists in the file `revoked` name.
+    /// For a client that shows a token, and no certificate.
+    pub fn without_certificate(ca: &Path) -> Result<Self, TlsError> {
+        Self::of(Source::followed(ca, None, false))
+    }
+
+    /// As [`Connector::new`], and refuses a server that the lists in the file `revoked` name. Its
+    /// owner watches the files and calls [`Connector::reload`], so [`Connector::follow`] is idle.
     pub fn with_revocations(
         files: &ClientFiles,
         revoked: Option<&Path>,
         allow_classical: bool,
     ) -> Result<Self, TlsError> {
-        Ok(Self {
-            loaded: watch::Sender::new(Loaded::read(files, revoked, allow_classical)?),
-            files: files.clone().into(),
+        Self::of(Source {
+            ca: files.ca.clone(),
+            own: Some(files.own()),
             revoked: revoked.map(PathBuf::from),
             allow_classical,
-            name: None,
+            watch: None,
         })
     }
 
-    /// Expects this name in the server's certificate, rather than the host that was dialled.
-    pub fn named(mut self, name: &str) -> Result<Self, TlsError> {
-        self.name = Some(server_name(name)?);
-        Ok(self)
+    fn of(source: Source) -> Result<Self, TlsError> {
+        Ok(Self {
+            loaded: watch::Sender::new(source.read()?),
+            source: source.into(),
+            identity: None,
+        })
     }
 
-    /// Whether [`Connector::named`] has given it a name.
-    pub fn is_named(&self) -> bool {
-        self.name.is_some()
+    /// Expects this DNS name, IP address or SPIFFE ID in the server's certificate, rather than the
+    /// host that was dialled. An ID that ends in `/*` stands for every ID below it.
+    pub fn named(mut self, name: &str) -> Result<Self, TlsError> {
+        self.identity = Some(name.parse()?);
+        Ok(self)
     }
 
     /// Reads the files again. After an error the old ones stay in use.
     pub fn reload(&self) -> Result<(), TlsError> {
-        let loaded = Loaded::read(&self.files, self.revoked.as_deref(), self.allow_classical)?;
-        self.loaded.send_replace(loaded);
+        let fresh = self.source.read()?;
+        self.loaded.send_modify(|loaded| {
+            let reloads = loaded.reloads + 1;
+            *loaded = Loaded { reloads, ..fresh };
+        });
         Ok(())
+    }
+
+    /// Reloads the files if they have changed since the last try, and then says how that went.
+    pub fn follow(&self) -> Option<Result<(), TlsError>> {
+        let watch = self.source.watch.as_ref()?;
+        let mut watch = watch.lock().unwrap_or_else(PoisonError::into_inner);
+        watch.has_changed().then(|| self.reload())
+    }
+
+    /// How many reloads have succeeded.
+    pub fn reloads(&self) -> u64 {
+        self.loaded.borrow().reloads
     }
 
     /// When the client's certificate expires, and the first of the authorities.
@@ -134,73 +193,47 @@ impl Connector {
         Arc::clone(&self.loaded.borrow().config)
     }
 
-    /// Connects to `HOST:PORT` and shakes hands. In TLS 1.3 a server that refuses our certificate
-    /// says so only afterwards, so that error comes from the first read.
-    pub async fn connect(&self, address: &str) -> io::Result<TlsStream<TcpStream>> {
-        let socket = TcpStream::connect(address).await?;
-        socket.set_nodelay(true)?;
-        self.shake_hands(host(address), socket).await
-    }
-
-    /// As [`Connector::connect`], on a connection to `host` that is open already.
-    pub async fn shake_hands(
-        &self,
-        host: &str,
-        socket: TcpStream,
-    ) -> io::Result<TlsStream<TcpStream>> {
-        let name = self.name_of(host)?;
-        let handshake = TlsConnector::from(self.config()).connect(name, socket);
-        handshake.await.map_err(|error| {
-            let hint = match error.get_ref().and_then(|cause| cause.downcast_ref()) {
-                Some(rustls::Error::AlertReceived(
-                    AlertDescription::HandshakeFailure | AlertDescription::ProtocolVersion,
-                )) if !self.allow_classical => "; does it have TLS 1.3 with X25519MLKEM768?",
-                Some(rustls::Error::InvalidMessage(_)) | None => "; does it speak TLS?",
-                _ => "",
-            };
-            io::Error::new(error.kind(), format!("TLS failed: {error}{hint}"))
-        })
-    }
-
-    /// Opens a channel to an endpoint made from `http://HOST:PORT`. Its connection closes, and its
-    /// calls fail with the cause, once the server's certificate has expired, or a reload has revoked
-    /// it or dropped its authority.
-    pub async fn channel(&self, endpoint: Endpoint) -> Result<Channel, transport::Error> {
-        endpoint
-            .connect_with_connector(Vigilant(self.clone()))
-            .await
-    }
-
-    pub(crate) async fn connect_until_lapse(
-        &self,
-        address: &str,
-    ) -> io::Result<UntilLapse<TlsStream<TcpStream>>> {
+    /// Shakes hands on an open connection to `host`. Errors of TLS have the kind `InvalidData`. In
+    /// TLS 1.3 a server that refuses our certificate says so only afterwards, so that error comes
+    /// from the first read.
+    pub async fn shake_hands(&self, host: &str, socket: TcpStream) -> io::Result<ClientStream> {
+        let (name, spiffe_id) = match self.identity.clone() {
+            Some(ServerIdentity::Host(name)) => (Ok(name), None),
+            Some(ServerIdentity::Spiffe(id)) => (host_name(host), Some(id)),
+            None => (host_name(host), None),
+        };
+        let name = name.map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+        let verifier = move |loaded: &Loaded| Verifier {
+            trust: loaded.trust.clone(),
+            spiffe_id: spiffe_id.clone(),
+        };
         // Subscribing first means that a reload during the handshake is not missed.
-        let (mut loaded, name) = (self.loaded.subscribe(), self.name_of(host(address))?);
-        let stream = self.connect(address).await?;
+        let mut loaded = self.loaded.subscribe();
+        let config = {
+            let loaded = loaded.borrow_and_update();
+            let mut config = ClientConfig::clone(&loaded.config);
+            (config.dangerous()).set_certificate_verifier(Arc::new(verifier(&loaded)));
+            Arc::new(config)
+        };
+        let handshake = TlsConnector::from(config).connect(name.clone(), socket);
+        let stream = handshake.await.map_err(failure::reworded)?;
         let chain = Vec::from(stream.get_ref().1.peer_certificates().unwrap_or_default());
-        Ok(UntilLapse::new(stream, async move {
+        Ok(ClientStream::new(stream, async move {
             let lapsed = lapse(&chain, &mut loaded, |loaded, own, others, now| {
-                (loaded
-                    .verifier
-                    .verify_server_cert(own, others, &name, &[], now))
-                .map(drop)
+                (verifier(loaded).verify_server_cert(own, others, &name, &[], now)).map(drop)
             });
             lapsed.await
         }))
     }
 
-    fn name_of(&self, host: &str) -> io::Result<ServerName<'static>> {
-        match &self.name {
-            Some(name) => Ok(name.clone()),
-            None => server_name(host).map_err(io::Error::other),
-        }
+    /// Opens a channel of tonic's own to an endpoint made from `http://HOST:PORT`.
+    pub async fn channel(&self, endpoint: Endpoint) -> Result<Channel, transport::Error> {
+        endpoint.connect_with_connector(self.clone()).await
     }
 }
 
-/// Makes connections whose certificates are checked only at the handshake.
 impl Service<Uri> for Connector {
-    type Response = TokioIo<TlsStream<TcpStream>>;
+    type Response = TokioIo<ClientStream>;
     type Error = io::Error;
     type Future = BoxFuture<Self::Response, io::Error>;
 
@@ -210,40 +243,11 @@ impl Service<Uri> for Connector {
 
     fn call(&mut self, uri: Uri) -> Self::Future {
         let connector = self.clone();
-        Box::pin(async move { connector.connect(address(&uri)).await.map(TokioIo::new) })
-    }
-}
-
-/// Makes connections that last only as long as the server's certificate holds.
-struct Vigilant(Connector);
-
-impl Service<Uri> for Vigilant {
-    type Response = TokioIo<UntilLapse<TlsStream<TcpStream>>>;
-    type Error = io::Error;
-    type Future = BoxFuture<Self::Response, io::Error>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, uri: Uri) -> Self::Future {
-        let connector = self.0.clone();
         Box::pin(async move {
-            let stream = connector.connect_until_lapse(address(&uri)).await?;
-            Ok(TokioIo::new(stream))
+            let socket = TcpStream::connect(uri.authority().map_or("", |it| it.as_str())).await?;
+            socket.set_nodelay(true)?;
+            let host = uri.host().unwrap_or_default();
+            connector.shake_hands(host, socket).await.map(TokioIo::new)
         })
     }
-}
-
-fn address(uri: &Uri) -> &str {
-    uri.authority().map_or("", |authority| authority.as_str())
-}
-
-fn host(address: &str) -> &str {
-    address.rsplit_once(':').map_or(address, |(host, _)| host)
-}
-
-fn server_name(host: &str) -> Result<ServerName<'static>, TlsError> {
-    ServerName::try_from(host.trim_matches(['[', ']']).to_owned())
-        .map_err(|_| TlsError(format!("expected a DNS name or IP address, got {host:?}")))
 }

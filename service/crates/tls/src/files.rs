@@ -2,7 +2,6 @@
 
 use std::{fs::File, io::Read, path::Path, sync::Arc, time::SystemTime};
 
-use base64ct::{Base64, Encoding};
 use rustls::{
     RootCertStore,
     crypto::CryptoProvider,
@@ -14,7 +13,7 @@ use rustls::{
 };
 use zeroize::Zeroizing;
 
-use crate::{ClientFiles, TlsError, certificate::Expiry, provider};
+use crate::{TlsError, certificate::Expiry};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
@@ -100,14 +99,6 @@ pub(crate) fn credentials(
     key: &Path,
     provider: &CryptoProvider,
 ) -> Result<(Arc<SingleCertAndKey>, Expiry), TlsError> {
-    pair(certificate, key, provider).map(|(pair, _, first)| (Arc::new(pair.into()), first))
-}
-
-fn pair(
-    certificate: &Path,
-    key: &Path,
-    provider: &CryptoProvider,
-) -> Result<(CertifiedKey, PrivateKeyDer<'static>, Expiry), TlsError> {
     let (chain, expiries): (Vec<_>, Vec<_>) = certificates(certificate)?.into_iter().unzip();
     if expiries[0].time() < SystemTime::now() {
         let problem = format!("the certificate expired at {}", expiries[0]);
@@ -115,7 +106,7 @@ fn pair(
     }
     let from_der = |der| PrivateKeyDer::try_from(der).ok();
     let secret = read(key, "an unencrypted private key", from_der)?.swap_remove(0);
-    let pair = CertifiedKey::from_der(chain, secret.clone_key(), provider);
+    let pair = CertifiedKey::from_der(chain, secret, provider);
     let pair = pair.map_err(|error| match error {
         rustls::Error::InconsistentKeys(_) => {
             TlsError::at(key, format!("not the key of {}", certificate.display()))
@@ -124,32 +115,5 @@ fn pair(
         _ => TlsError::at(key, "expected an ECDSA, Ed25519 or RSA key"),
     })?;
     let first = expiries.into_iter().fold(Expiry::NEVER, Ord::min);
-    Ok((pair, secret, first))
-}
-
-impl ClientFiles {
-    /// The three files, checked and as plain PEM, for a TLS library that is less forgiving.
-    pub fn read_as_pem(&self) -> Result<[String; 3], TlsError> {
-        let authorities = certificates(&self.ca)?;
-        let (pair, secret, _) = pair(&self.certificate, &self.key, &provider(false))?;
-        let label = match secret {
-            PrivateKeyDer::Pkcs1(_) => "RSA PRIVATE KEY",
-            PrivateKeyDer::Sec1(_) => "EC PRIVATE KEY",
-            _ => "PRIVATE KEY",
-        };
-        let certificate = |der: &CertificateDer<'_>| to_pem("CERTIFICATE", der);
-        Ok([
-            (authorities.iter().map(|(der, _)| certificate(der))).collect(),
-            pair.cert.iter().map(certificate).collect(),
-            to_pem(label, secret.secret_der()),
-        ])
-    }
-}
-
-fn to_pem(label: &str, der: &[u8]) -> String {
-    let lines = der
-        .chunks(48)
-        .map(|line| Base64::encode_string(line) + "\n");
-    let body = String::from_iter(lines);
-    format!("-----BEGIN {label}-----\n{body}-----END {label}-----\n")
+    Ok((Arc::new(pair.into()), first))
 }

@@ -2,11 +2,14 @@
 
 mod acceptor;
 mod certificate;
+mod client_stream;
 mod connector;
 mod constraints;
+mod failure;
 mod files;
 mod lapse;
 pub mod pki;
+mod server_identity;
 mod shown;
 mod watch;
 
@@ -14,6 +17,7 @@ use std::{error::Error, fmt, path::Path, sync::Arc};
 
 pub use acceptor::{Acceptor, Leniency, Protocol, Rejection, ServerFiles, Session};
 pub use certificate::Expiry;
+pub use client_stream::ClientStream;
 pub use connector::{ClientFiles, Connector};
 pub use constraints::unsupported_constraint;
 pub use files::authorities;

@@ -7,7 +7,7 @@ use std::{
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpListener,
+    net::{TcpListener, TcpStream},
 };
 
 use crate::{
@@ -22,12 +22,16 @@ struct Pki(PathBuf);
 
 impl Pki {
     fn new(test: &str, client: &[&str]) -> Self {
+        Self::with_server(test, &["127.0.0.1", "kem.test"], client)
+    }
+
+    fn with_server(test: &str, server: &[&str], client: &[&str]) -> Self {
         let pki = Self(env::temp_dir().join(format!("kempool-tls-{}-{test}", process::id())));
         fs::create_dir_all(&pki.0).unwrap();
         let authority = Authority::new(DAY).unwrap();
         pki.write("ca.pem", authority.certificate());
         for (name, names, usage) in [
-            ("server", &["127.0.0.1", "kem.test"][..], Usage::Server),
+            ("server", server, Usage::Server),
             ("client", client, Usage::Client),
         ] {
             let issued = authority.issue(name, names, usage).unwrap();
@@ -71,6 +75,11 @@ impl Drop for Pki {
     }
 }
 
+async fn connect(connector: &Connector, address: &str) -> std::io::Result<ClientStream> {
+    let socket = TcpStream::connect(address).await?;
+    connector.shake_hands("127.0.0.1", socket).await
+}
+
 /// The server's view of a handshake, or the client's error.
 async fn shake(acceptor: &Acceptor, connector: &Connector) -> Result<Session, String> {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -79,7 +88,7 @@ async fn shake(acceptor: &Acceptor, connector: &Connector) -> Result<Session, St
         let socket = listener.accept().await.unwrap().0;
         acceptor.accept(socket, Protocol::Grpc).await
     };
-    let (server, client) = tokio::join!(accept, connector.connect(&address));
+    let (server, client) = tokio::join!(accept, connect(connector, &address));
     client.map_err(|error| error.to_string())?;
     let refused = |rejection: Option<Rejection>| rejection.unwrap().reason.into();
     server.map(|(_, session)| session).map_err(refused)
@@ -109,6 +118,39 @@ async fn the_server_must_have_the_expected_name() {
 }
 
 #[tokio::test]
+async fn a_spiffe_id_must_be_the_one_uri_of_a_trusted_certificate() {
+    let id = "spiffe://example.org/kem/a";
+    for (names, expected, is_accepted) in [
+        (&[id][..], id, true),
+        (&[id], "uri:SPIFFE://Example.org/kem/a", true),
+        (&[id], "spiffe://example.org/kem/*", true),
+        (&[id, "127.0.0.1"], id, true),
+        (&[id, "127.0.0.1"], "spiffe://example.org/kem/A", false),
+        (&[id], "spiffe://example.org/kem", false),
+        (&[id], "spiffe://example.org/ke/*", false),
+        (&[id], "spiffe://example.org/kem/a/*", false),
+        (&[id], "spiffe://example.org.evil/*", false),
+        (&[id, "spiffe://example.org/other"], id, false),
+        (&["127.0.0.1"], id, false),
+    ] {
+        let pki = Pki::with_server("spiffe", names, &["a.test"]);
+        let (acceptor, connector) = (pki.acceptor(), pki.connector().named(expected).unwrap());
+        match shake(&acceptor, &connector).await {
+            Ok(_) => assert!(is_accepted, "{names:?} passed for {expected}"),
+            Err(error) => assert!(!is_accepted && error.contains("another name"), "{error}"),
+        }
+        pki.write("ca.pem", Authority::new(DAY).unwrap().certificate());
+        connector.follow().unwrap().unwrap();
+        let error = shake(&acceptor, &connector).await.err().unwrap();
+        assert!(error.contains("not from the CA"), "{error}");
+    }
+    let pki = Pki::new("spiffe", &["a.test"]);
+    for name in ["spiffe://x", "spiffe:///a", "spiffe://x/a*", "https://x/a"] {
+        assert!(pki.connector().named(name).is_err(), "{name}");
+    }
+}
+
+#[tokio::test]
 async fn a_session_lapses_when_its_authority_is_dropped() {
     let pki = Pki::new("lapse", &["a.test"]);
     let (acceptor, connector) = (pki.acceptor(), pki.connector());
@@ -134,7 +176,7 @@ async fn a_clients_connection_outlasts_a_reload_but_not_the_servers_authority() 
         let socket = listener.accept().await.unwrap().0;
         acceptor.accept(socket, Protocol::Grpc).await.unwrap().0
     };
-    let (mut server, client) = tokio::join!(accept, connector.connect_until_lapse(&address));
+    let (mut server, client) = tokio::join!(accept, connect(&connector, &address));
     let mut client = client.unwrap();
     connector.reload().unwrap();
     client.write_u8(1).await.unwrap();
@@ -147,7 +189,7 @@ async fn a_clients_connection_outlasts_a_reload_but_not_the_servers_authority() 
         connector.reload().unwrap();
     });
     for error in [read.unwrap().err(), client.write_u8(2).await.err()] {
-        assert!(error.unwrap().to_string().contains("no longer trusted"));
+        assert!(error.unwrap().to_string().contains("not from the CA"));
     }
 }
 

@@ -12,6 +12,7 @@ const MAX_FILE_BYTES: u64 = 32 << 20;
 
 /// Files that are loaded together. They are compared by their contents, since Kubernetes and others
 /// replace them by moving links, which changes no time stamp.
+#[derive(Debug)]
 pub struct FileWatch {
     paths: Vec<PathBuf>,
     /// Their digest when loading was last tried, and when they were last read.
@@ -29,6 +30,12 @@ impl FileWatch {
             tried: now,
             seen: now,
         }
+    }
+
+    /// Reads the files, and says whether they differ from the last reading.
+    pub fn has_changed(&mut self) -> bool {
+        self.seen = digest(&self.paths);
+        std::mem::replace(&mut self.tried, self.seen) != self.seen
     }
 
     /// Reads the files. A change counts once two readings in a row agree.

@@ -37,9 +37,9 @@ def translated() -> Iterator[None]:
     except (_errors.RequestError, _native.InputError, _native.SettingsError) as error:
         raise BadInput(str(error)) from None
     except _errors.TransientError as error:
-        unreachable = isinstance(error, _errors.UnavailableError) and error.reason is None
+        is_absent = isinstance(error, _errors.UnavailableError) and error.nothing_listens
         hint = "\nStart one with `kempool serve --dev`, or name another with --server."
-        raise Unavailable(f"{error}{hint if unreachable else ''}") from None
+        raise Unavailable(f"{error}{hint if is_absent else ''}") from None
     except _native.UnreachableError as error:
         raise Unavailable(str(error)) from None
     except (_errors.KempoolError, _native.Error) as error:

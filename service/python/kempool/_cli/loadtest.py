@@ -171,8 +171,7 @@ def loadtest(
     elif group or tls_ca or insecure or tls_name:
         raise BadInput("--group, --tls-ca, --tls-name and --insecure are for --tls-handshake")
     else:
-        tls = (remote.tls.files, remote.tls.server_name) if remote.tls else (None, None)
-        target = _native.LoadTarget.service(remote.server or kempool.DEFAULT_SERVER, *tls)
+        target = _native.LoadTarget.service(remote.server or kempool.DEFAULT_SERVER, remote.tls)
     test = _native.LoadTest(target, flags, read_scenario(scenario) if scenario else None)
     # Each connection takes a descriptor, and the usual soft limit is 1,024.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -1,6 +1,5 @@
 """The top of the command tree."""
 
-import os
 import signal
 from typing import Any
 
@@ -62,8 +61,6 @@ kempool.add_command(plan.plan)
 
 
 def main() -> None:
-    # gRPC's C core would print its own account of failures that we report ourselves.
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     # Like Ctrl-C, so that half-written files and child processes are cleared away.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     kempool(prog_name="kempool")

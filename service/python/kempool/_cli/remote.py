@@ -22,7 +22,14 @@ T = TypeVar("T")
 _HARDWARE_TIMEOUT = 600.0
 _POLL_SECONDS = 0.5
 
-TLS_VARIABLES = (*_tls.VARIABLES, _tls.NAME_VARIABLE)
+TLS_VARIABLES = _tls.VARIABLES
+_TLS_OPTIONS = {
+    "--ca": ("FILE", "Use TLS, and trust this authority for the server's certificate."),
+    "--cert": ("FILE", "The client's own certificate."),
+    "--cert-key": ("FILE", "That certificate's private key."),
+    "--server-name": ("NAME", "The server's DNS name or SPIFFE ID, if not its address's host."),
+    "--token-file": ("FILE", "A bearer token to show, in place of a certificate."),
+}
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 _timeout_option = click.option(
@@ -85,26 +92,20 @@ def _showing_boards(client: "kempool.Client") -> Iterator[None]:
 
 
 def _tls_options(command: Callable[..., None], ambient: bool) -> Callable[..., None]:
-    """Add the options of mutual TLS to a command, which gets them as `tls`."""
+    """Add the options of TLS to a command, which gets them as `tls`."""
 
     @functools.wraps(command)
-    def wrapper(
-        ca: str | None, cert: str | None, cert_key: str | None, server_name: str | None, **rest: Any
-    ) -> None:
+    def wrapper(**rest: Any) -> None:
+        values = [rest.pop(flag[2:].replace("-", "_")) for flag in _TLS_OPTIONS]
         try:
-            tls = _tls.from_parts({"--ca": ca, "--cert": cert, "--cert-key": cert_key}, server_name)
+            tls = _tls.from_parts(list(_TLS_OPTIONS), values)
         except ValueError as error:
             raise BadInput(str(error)) from None
         command(tls=tls, **rest)
 
-    options = [
-        ("--ca", "FILE", "Use TLS, and trust this authority for the server's certificate."),
-        ("--cert", "FILE", "The client's own certificate."),
-        ("--cert-key", "FILE", "That certificate's private key."),
-        ("--server-name", "NAME", "The name in the server's certificate, if not its address's."),
-    ]
     decorated: Callable[..., None] = wrapper
-    for (flag, metavar, text), variable in zip(options[::-1], TLS_VARIABLES[::-1], strict=True):
+    options = list(zip(_TLS_OPTIONS.items(), TLS_VARIABLES, strict=True))
+    for (flag, (metavar, text)), variable in reversed(options):
         envvar, text = (variable, f"{text}  [default: ${variable}]") if ambient else (None, text)
         decorated = click.option(flag, metavar=metavar, envvar=envvar, help=text)(decorated)
     return decorated
@@ -125,7 +126,7 @@ def remote_options(
             "--server",
             metavar="ADDR",
             envvar="KEMPOOL_SERVER",
-            help="HOST:PORT or unix:PATH.  "
+            help="HOST:PORT or unix:PATH, or several with commas between them.  "
             f"[default: $KEMPOOL_SERVER, else {kempool.DEFAULT_SERVER}]",
         )
         @click.option(

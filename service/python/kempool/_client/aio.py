@@ -1,16 +1,16 @@
 """The asyncio client."""
 
+import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable
 
-import grpc.aio
-
-from kempool import _types
-from kempool._client import calls, channel, messages
+from kempool import _native, _types
+from kempool._client import calls
 from kempool._client.calls import T
+from kempool._client.fake import FakeTransport
 from kempool._client.key_methods import AsyncKeyMethods
+from kempool._client.transport import Transport
 from kempool._errors import KempoolError
 from kempool._tls import Tls
-from kempool.v1 import kem_pb2
 
 
 class AsyncClient(AsyncKeyMethods):
@@ -25,12 +25,11 @@ class AsyncClient(AsyncKeyMethods):
         *,
         timeout: float = _types.DEFAULT_TIMEOUT,
         tls: Tls | None = None,
+        transport: FakeTransport | None = None,
     ) -> None:
-        self.address = calls.server_address(address)
-        messages.checked_timeout(timeout)
-        tls = tls or Tls.from_environment()
-        self._channel = channel.open_channel(grpc.aio, self.address, tls, calls.CHANNEL_OPTIONS)
-        self._calls = calls.Calls(self._channel, self.address, timeout)
+        self._calls = calls.Calls(timeout)
+        self._transport = Transport(address, tls, transport)
+        self.address = self._transport.address
 
     async def __aenter__(self) -> "AsyncClient":
         return self
@@ -40,11 +39,11 @@ class AsyncClient(AsyncKeyMethods):
 
     async def close(self) -> None:
         """Cancel what is in flight, and disconnect."""
-        await self._channel.close()
+        self._transport.close()
 
     async def _send(self, call: calls.Call[T]) -> T:
-        with self._calls.translated():
-            return call.parse(await call.method(call.request, timeout=call.timeout))
+        step, reply = self._transport.call(call.request, call.timeout)
+        return call.parse(reply.FromString(*await self._transport.run(step)))
 
     async def algorithms(self, *, timeout: float | None = None) -> list[_types.Algorithm]:
         """See `Client.algorithms`."""
@@ -131,24 +130,36 @@ class AsyncClient(AsyncKeyMethods):
         timeout: float | None = None,
     ) -> AsyncGenerator[tuple[int, T | KempoolError], None]:
         """See `Client.stream`. `operations` may be an asynchronous iterable."""
-        stream = self._calls.stream(timeout)
-        with self._calls.translated():
-            replies = stream.method(
-                _feed(stream, operations)
-                if isinstance(operations, AsyncIterable)
-                else stream.feed(operations)
-            )
-            try:
-                async for reply in replies:
+        stream, wire = self._calls.stream(timeout), self._transport.stream()
+        source = operations if isinstance(operations, AsyncIterable) else _awaitable(operations)
+        feeder = asyncio.create_task(self._feed(stream, wire, source))
+        try:
+            while replies := await self._transport.run(wire.receive()):
+                for reply in replies:
                     yield stream.unpack(reply)
-            finally:
-                replies.cancel()
+        finally:
+            feeder.cancel()
+            wire.cancel()
         stream.finish()
 
+    async def _feed(
+        self,
+        stream: calls.Stream,
+        wire: _native.Stream,
+        operations: AsyncIterable[_types.Operation[object]],
+    ) -> None:
+        try:
+            async for operation in operations:
+                if step := wire.send(stream.pack(operation)):
+                    await self._transport.run(step)
+                else:
+                    # A source that never waits must not keep the loop to itself.
+                    await asyncio.sleep(0)
+        except (Exception, asyncio.CancelledError) as failure:
+            stream.failure = failure
+        wire.finish()
 
-async def _feed(
-    stream: calls.Stream, operations: AsyncIterable[_types.Operation[object]]
-) -> AsyncIterator[kem_pb2.Operation]:
-    with stream.feeding():
-        async for operation in operations:
-            yield stream.pack(operation)
+
+async def _awaitable(items: Iterable[T]) -> AsyncIterator[T]:
+    for item in items:
+        yield item

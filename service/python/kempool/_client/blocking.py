@@ -1,13 +1,14 @@
 """The blocking client."""
 
+import threading
 from collections.abc import Generator, Iterable
 
-import grpc
-
-from kempool import _types
-from kempool._client import calls, channel, messages
+from kempool import _native, _types
+from kempool._client import calls
 from kempool._client.calls import T
+from kempool._client.fake import FakeTransport
 from kempool._client.key_methods import BlockingKeyMethods
+from kempool._client.transport import Transport
 from kempool._errors import KempoolError
 from kempool._tls import Tls
 
@@ -15,9 +16,11 @@ from kempool._tls import Tls
 class Client(BlockingKeyMethods):
     """A connection to a kempool server, made on first use. Threads may share it.
 
-    `address` is `host:port` or `unix:PATH`; it defaults to $KEMPOOL_SERVER, then 127.0.0.1:7443.
+    `address` is `host:port` or `unix:PATH`, or several with commas between them, in order of
+    preference. It defaults to $KEMPOOL_SERVER, then 127.0.0.1:7443.
     `timeout` is the deadline, in seconds, of every call that names none.
     `tls` defaults to `Tls.from_environment()`, and is needed for any address beyond this host.
+    With a `transport`, which is for tests, `address` and `tls` are not used.
     """
 
     def __init__(
@@ -26,12 +29,11 @@ class Client(BlockingKeyMethods):
         *,
         timeout: float = _types.DEFAULT_TIMEOUT,
         tls: Tls | None = None,
+        transport: FakeTransport | None = None,
     ) -> None:
-        self.address = calls.server_address(address)
-        messages.checked_timeout(timeout)
-        tls = tls or Tls.from_environment()
-        self._channel = channel.open_channel(grpc, self.address, tls, calls.CHANNEL_OPTIONS)
-        self._calls = calls.Calls(self._channel, self.address, timeout)
+        self._calls = calls.Calls(timeout)
+        self._transport = Transport(address, tls, transport)
+        self.address = self._transport.address
 
     def __enter__(self) -> "Client":
         return self
@@ -41,11 +43,11 @@ class Client(BlockingKeyMethods):
 
     def close(self) -> None:
         """Cancel what is in flight, and disconnect."""
-        self._channel.close()
+        self._transport.close()
 
     def _send(self, call: calls.Call[T]) -> T:
-        with self._calls.translated():
-            return call.parse(call.method(call.request, timeout=call.timeout))
+        step, reply = self._transport.call(call.request, call.timeout)
+        return call.parse(reply.FromString(*self._transport.wait(step)))
 
     def algorithms(self, *, timeout: float | None = None) -> list[_types.Algorithm]:
         """The algorithms that the server offers."""
@@ -134,11 +136,26 @@ class Client(BlockingKeyMethods):
         `operations` is read on another thread. `timeout` applies to each item, not to the stream.
         Closing the generator cancels what is left.
         """
-        stream = self._calls.stream(timeout)
-        with self._calls.translated():
-            replies = stream.method(stream.feed(operations))
-            try:
+        stream, wire = self._calls.stream(timeout), self._transport.stream()
+        try:
+            feed = (stream, wire, operations)
+            threading.Thread(target=self._feed, args=feed, daemon=True).start()
+            while replies := self._transport.wait(wire.receive()):
                 yield from map(stream.unpack, replies)
-            finally:
-                replies.cancel()
+        finally:
+            wire.cancel()
         stream.finish()
+
+    def _feed(
+        self,
+        stream: calls.Stream,
+        wire: _native.Stream,
+        operations: Iterable[_types.Operation[object]],
+    ) -> None:
+        try:
+            for operation in operations:
+                if step := wire.send(stream.pack(operation)):
+                    self._transport.wait(step)
+        except BaseException as failure:
+            stream.failure = failure
+        wire.finish()

@@ -89,8 +89,7 @@ def _exported(reply: key_pb2.ExportKeyResponse) -> types.ExportedKey:
 
 
 def _call(self: Calls, request: Any, parse: Callable[[Any], T], timeout: float | None) -> Call[T]:
-    method = getattr(self.keys, request.DESCRIPTOR.name.removesuffix("Request"))
-    return Call(method, request, parse, self.deadline(timeout))
+    return Call(request, parse, self.deadline(timeout))
 
 
 def create_key(

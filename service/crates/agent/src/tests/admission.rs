@@ -2,6 +2,7 @@
 
 use std::{env, fs, net::TcpListener, process};
 
+use kempool_client::{Client, Dialer, Options, Target};
 use kempool_proto::board::{
     CommandRequest, PulseRequest, ReportFaultRequest, RunBatchRequest, WatchStatusRequest,
     board_service_client::BoardServiceClient,
@@ -10,7 +11,6 @@ use kempool_tls::{
     ClientFiles, Connector, ServerFiles,
     pki::{Authority, Usage},
 };
-use tonic::transport::Endpoint;
 
 use super::*;
 use crate::{Listener, Server, Tls};
@@ -37,7 +37,7 @@ async fn every_call_needs_exactly_an_allowed_identity() {
     };
     let tls = Tls::new(files, vec!["uri:spiffe://x/server".into()], false).unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = format!("http://{}", listener.local_addr().unwrap());
+    let address = listener.local_addr().unwrap().to_string();
     let (board, listener) = (Arc::clone(&rig.board), Listener::Tcp(listener));
     let server = Server::start(board, listener, Some(Arc::new(tls)), |work| work()).unwrap();
 
@@ -49,9 +49,9 @@ async fn every_call_needs_exactly_an_allowed_identity() {
             certificate: write("server.pem", &issued.certificate),
             key: write("server.key", &issued.key),
         };
-        let endpoint = Endpoint::from_shared(address.clone()).unwrap();
-        let connector = Connector::new(&files, false).unwrap();
-        let mut it = BoardServiceClient::new(connector.channel(endpoint).await.unwrap());
+        let dialer = Dialer::new(Some(Connector::new(&files, false).unwrap().into()));
+        let client = Client::new(Target::list(&address).unwrap(), dialer, Options::default());
+        let mut it = BoardServiceClient::new(client.unwrap());
         for refusal in [
             it.watch_status(WatchStatusRequest {}).await.err(),
             it.run_batch(RunBatchRequest::default()).await.err(),

@@ -14,7 +14,6 @@ use std::{
     time::Duration,
 };
 
-use kempool_board::channel;
 use kempool_proto::v1::{
     self, decapsulate_request, encapsulate_request, kem_service_client::KemServiceClient,
     operation::Request, operation_result::Outcome,
@@ -42,6 +41,17 @@ fn settings(variables: &[(&str, &str)]) -> Settings {
         .chain(variables);
     let environment = all.map(|(name, value)| (format!("KEMPOOL_{name}"), value.to_string()));
     Settings::load(&Flags::default(), &environment.collect()).unwrap()
+}
+
+/// A stock client's connection.
+async fn channel(address: &Address) -> Result<Channel, tonic::transport::Error> {
+    let uri = match address {
+        Address::Unix(path) => format!("unix://{}", path.display()),
+        address => format!("http://{address}"),
+    };
+    tonic::transport::Endpoint::from_shared(uri)?
+        .connect()
+        .await
 }
 
 async fn connect(server: &Server) -> Channel {

@@ -1,3 +1,5 @@
+//! Where to listen or connect, as users write it.
+
 use std::{
     fmt,
     net::{Ipv4Addr, SocketAddr},
@@ -13,7 +15,7 @@ const MAX_PATH_BYTES: usize = 107;
 pub enum Address {
     /// `IP:PORT`.
     Tcp(SocketAddr),
-    /// `NAME:PORT`, which only a board may have.
+    /// `NAME:PORT`, which can be dialled, but not listened on.
     Host(String, u16),
     /// `unix:PATH`.
     Unix(PathBuf),
@@ -36,7 +38,7 @@ impl Address {
     }
 
     /// Itself, if it can be listened on.
-    pub(crate) fn bindable(self) -> Result<Self, String> {
+    pub fn bindable(self) -> Result<Self, String> {
         match self {
             Self::Host(name, _) => Err(format!(
                 "expected an IP address to listen on, such as loopback's or 0.0.0.0, got {name:?}"

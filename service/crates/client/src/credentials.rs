@@ -1,0 +1,153 @@
+//! What a client shows a server and trusts it by, kept current with its files.
+
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+    sync::Mutex,
+    time::{Duration, Instant, SystemTime},
+};
+
+use kempool_tls::{ClientFiles, Connector, TlsError};
+use tonic::codegen::http::HeaderValue;
+use zeroize::Zeroizing;
+
+use crate::locked;
+
+/// The files are read at most this often, by whichever call comes next.
+const FOLLOW_PERIOD: Duration = Duration::from_millis(500);
+const MAX_TOKEN_BYTES: usize = 8 << 10;
+
+/// A client's files, as its user names them.
+#[derive(Clone, Debug)]
+pub struct TlsFiles {
+    /// The authorities that may vouch for the server. The system's are never used.
+    pub ca: PathBuf,
+    /// The client's certificate and its key.
+    pub certificate: Option<(PathBuf, PathBuf)>,
+    /// A bearer token, such as a Kubernetes service account's.
+    pub token: Option<PathBuf>,
+    /// The DNS name, IP address or SPIFFE ID of the server, if it is not the host that is dialled.
+    pub server_name: Option<String>,
+}
+
+/// A client's TLS, and its token. The token is sent over that TLS alone.
+pub struct Credentials {
+    pub(crate) connector: Connector,
+    token_file: Option<PathBuf>,
+    state: Mutex<State>,
+}
+
+struct State {
+    token: Option<HeaderValue>,
+    token_renewals: u64,
+    read_at: Instant,
+    /// Why the certificate's files were last refused.
+    problem: Option<String>,
+}
+
+impl From<Connector> for Credentials {
+    fn from(connector: Connector) -> Self {
+        Self {
+            connector,
+            token_file: None,
+            state: Mutex::new(State {
+                token: None,
+                token_renewals: 0,
+                read_at: Instant::now(),
+                problem: None,
+            }),
+        }
+    }
+}
+
+impl Credentials {
+    /// Reads the files. The error names the one at fault.
+    pub fn read(files: &TlsFiles) -> Result<Self, String> {
+        let connector = || -> Result<_, TlsError> {
+            let connector = match files.certificate.clone() {
+                Some((certificate, key)) => {
+                    let files = ClientFiles {
+                        ca: files.ca.clone(),
+                        certificate,
+                        key,
+                    };
+                    Connector::new(&files, false)?
+                }
+                None => Connector::without_certificate(&files.ca)?,
+            };
+            match &files.server_name {
+                Some(name) => connector.named(name),
+                None => Ok(connector),
+            }
+        };
+        let mut credentials = Self::from(connector().map_err(|error| error.to_string())?);
+        locked(&credentials.state).token = files.token.as_deref().map(read_token).transpose()?;
+        credentials.token_file.clone_from(&files.token);
+        Ok(credentials)
+    }
+
+    /// A number that grows with each renewal. Reads the files, if they are due.
+    pub(crate) fn generation(&self, now: Instant) -> u64 {
+        let mut state = locked(&self.state);
+        if now >= state.read_at + FOLLOW_PERIOD {
+            self.follow(&mut state);
+        }
+        state.token_renewals + self.connector.reloads()
+    }
+
+    /// Reads the files at once.
+    pub(crate) fn refresh(&self) {
+        self.follow(&mut locked(&self.state));
+    }
+
+    /// Files that do not load, as in the middle of a renewal, leave the old ones in use.
+    fn follow(&self, state: &mut State) {
+        state.read_at = Instant::now();
+        if let Some(outcome) = self.connector.follow() {
+            state.problem = outcome.err().map(|error| error.to_string());
+        }
+        if let Some(Ok(token)) = self.token_file.as_deref().map(read_token)
+            && state.token.as_ref() != Some(&token)
+        {
+            state.token = Some(token);
+            state.token_renewals += 1;
+        }
+    }
+
+    /// The value of the `authorization` header.
+    pub(crate) fn token(&self) -> Option<HeaderValue> {
+        locked(&self.state).token.clone()
+    }
+
+    /// If the client's certificate has expired, says why no newer one is in use.
+    pub(crate) fn expired(&self) -> Option<String> {
+        let [expiry, _] = self.connector.expiries();
+        (expiry.time() < SystemTime::now()).then(|| match &locked(&self.state).problem {
+            Some(problem) => format!("its renewal does not load: {problem}"),
+            None => format!("it expired at {expiry}, and its file has not been renewed"),
+        })
+    }
+}
+
+/// No error quotes the file.
+fn read_token(path: &Path) -> Result<HeaderValue, String> {
+    let wrong = |problem: &dyn std::fmt::Display| format!("{}: {problem}", path.display());
+    let mut text = Zeroizing::new(String::with_capacity(MAX_TOKEN_BYTES + 1));
+    File::open(path)
+        .and_then(|file| (file.take(MAX_TOKEN_BYTES as u64 + 1)).read_to_string(&mut text))
+        .map_err(|error| wrong(&error))?;
+    let token = text.trim_start_matches('\u{feff}').trim();
+    // RFC 6750, section 2.1.
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~+/=".contains(&byte);
+    if text.len() > MAX_TOKEN_BYTES {
+        return Err(wrong(&"expected a token of at most 8 KiB"));
+    } else if token.is_empty() {
+        return Err(wrong(&"expected a token, got an empty file"));
+    } else if !token.bytes().all(is_allowed) {
+        return Err(wrong(&"expected a token alone, on one line"));
+    }
+    let mut value = HeaderValue::try_from(format!("Bearer {token}")).map_err(|it| wrong(&it))?;
+    value.set_sensitive(true);
+    Ok(value)
+}

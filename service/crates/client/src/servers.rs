@@ -1,0 +1,148 @@
+//! Chooses the connection for a call, and dials in the background.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use tokio::{
+    sync::Notify,
+    time::{timeout, timeout_at},
+};
+
+use crate::{Connection, Dialer, Error, Options, Target, locked};
+
+/// For a name's look-up, the connection, TLS and a ping. A dial outlives the call that began it.
+const DIAL_TIME: Duration = Duration::from_secs(10);
+/// After a failed dial, calls get its error for this long.
+const REDIAL: Duration = Duration::from_millis(100);
+/// While another connection serves, a server that has failed is dialled this seldom.
+const STANDBY_REDIAL: Duration = Duration::from_secs(1);
+/// An outdated connection serves while its successor is dialled, if it has answered this lately.
+/// One that has been idle may have credentials that have expired.
+const LATELY: Duration = Duration::from_secs(1);
+
+/// Servers in order of preference, with one connection to each.
+pub(crate) struct Servers {
+    pub(crate) dialer: Dialer,
+    pub(crate) options: Options,
+    pub(crate) targets: Vec<Target>,
+    slots: Mutex<Vec<Slot>>,
+    dial_ended: Notify,
+}
+
+#[derive(Default)]
+struct Slot {
+    open: Option<Arc<Connection>>,
+    dialling_since: Option<Instant>,
+    /// How the last dial failed, if it did.
+    failure: Option<(Instant, Error)>,
+}
+
+/// A server's place in the order, and its connection.
+pub(crate) type Choice = (usize, Arc<Connection>);
+
+enum Survey {
+    Chosen(Choice),
+    Failed(Error),
+    /// Look again when a dial ends, or at this time.
+    Wait(Instant),
+}
+
+impl Servers {
+    pub(crate) fn new(targets: Vec<Target>, dialer: Dialer, options: Options) -> Arc<Self> {
+        Arc::new(Self {
+            slots: Mutex::new(targets.iter().map(|_| Slot::default()).collect()),
+            dial_ended: Notify::new(),
+            dialer,
+            options,
+            targets,
+        })
+    }
+
+    /// The first server that can be reached, of those that are not `excluded`. One must be left.
+    pub(crate) async fn choose(self: &Arc<Self>, excluded: &[usize]) -> Result<Choice, Error> {
+        let start = Instant::now();
+        let mut now = start;
+        loop {
+            let dial_ended = self.dial_ended.notified();
+            match self.survey(excluded, start, now) {
+                Survey::Chosen(choice) => return Ok(choice),
+                Survey::Failed(error) => return Err(error),
+                Survey::Wait(until) => drop(timeout_at(until.into(), dial_ended).await),
+            }
+            now = Instant::now();
+        }
+    }
+
+    fn survey(self: &Arc<Self>, excluded: &[usize], start: Instant, now: Instant) -> Survey {
+        let mut slots = locked(&self.slots);
+        for slot in slots.iter_mut() {
+            slot.open.take_if(|open| !open.takes_calls());
+        }
+        let is_served = slots.iter().any(|slot| slot.open.is_some());
+        let pause = if is_served { STANDBY_REDIAL } else { REDIAL };
+        let (mut last_resort, mut is_dialling, mut failures) = (None, false, None::<Error>);
+        for (index, slot) in slots.iter_mut().enumerate() {
+            if excluded.contains(&index) {
+                continue;
+            }
+            let open = slot.open.as_ref();
+            let is_outdated = open.is_some_and(|open| open.is_outdated(&self.dialer, now));
+            // A silent connection may be only one that a firewall has forgotten.
+            let is_silent = open.is_some_and(|open| open.is_silent());
+            let is_lost = open.is_some_and(|open| is_silent && open.last_heard() + LATELY < now);
+            // One call waits for at most one dial of each server.
+            let may_dial = (slot.failure.as_ref())
+                .is_none_or(|(time, _)| *time < start && *time + pause <= now);
+            if (open.is_none() || is_outdated || is_lost) && may_dial {
+                slot.dialling_since.get_or_insert_with(|| {
+                    tokio::spawn(Arc::clone(self).dial(index));
+                    now
+                });
+            }
+            if let Some(open) = open {
+                let is_in_doubt = is_outdated && open.last_heard() + LATELY < now;
+                let choice = (index, Arc::clone(open));
+                if !is_silent && (!is_in_doubt || slot.failure.is_some()) {
+                    return Survey::Chosen(choice);
+                }
+                last_resort.get_or_insert(choice);
+            }
+            match (slot.dialling_since, &slot.failure) {
+                (Some(since), None) if !is_silent && now < since + self.options.failover_delay => {
+                    return Survey::Wait(since + self.options.failover_delay);
+                }
+                (Some(_), _) => is_dialling |= open.is_none(),
+                (None, Some((_, error))) => {
+                    failures = Some(failures.map_or_else(|| error.clone(), |all| all.and(error)));
+                }
+                (None, None) => {}
+            }
+        }
+        match (last_resort, failures) {
+            (Some(choice), _) => Survey::Chosen(choice),
+            (None, Some(failures)) if !is_dialling => Survey::Failed(failures),
+            _ => Survey::Wait(now + DIAL_TIME),
+        }
+    }
+
+    async fn dial(self: Arc<Self>, index: usize) {
+        let target = &self.targets[index];
+        let opening = Connection::open(&self.dialer, target, self.options.max_reply_bytes);
+        let opened = timeout(DIAL_TIME, opening).await.unwrap_or_else(|_| {
+            let cause = format!("it gave no answer in {DIAL_TIME:?}");
+            Err(Error::unreachable(target, cause))
+        });
+        let slot = &mut locked(&self.slots)[index];
+        slot.dialling_since = None;
+        slot.failure = match opened {
+            Ok(connection) => {
+                slot.open = Some(connection.into());
+                None
+            }
+            Err(error) => Some((Instant::now(), error)),
+        };
+        self.dial_ended.notify_waiters();
+    }
+}
