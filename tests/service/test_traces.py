@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -13,8 +14,8 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_serv
 import kempool
 from kempool.v1 import kem_pb2, kem_pb2_grpc
 from testkit.fixtures import PATIENT_POOL
-from testkit.secured import JSON, plain_request
-from testkit.serving import PATIENCE, Server, wait_until
+from testkit.secured import JSON, Authority, plain_request
+from testkit.serving import PATIENCE, Server, free_port, wait_until
 
 TRACE, PARENT = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
 SAMPLED = {"traceparent": f"00-{TRACE}-{PARENT}-01"}
@@ -40,8 +41,8 @@ def attributes(holder):
 
 
 @contextlib.contextmanager
-def receiving(protocol="http/protobuf"):
-    """A receiver, and the variables that lead a server to it."""
+def receiving(protocol="http/protobuf", tls=None, *, is_mutual=False):
+    """A receiver, and the variables that lead a server to it. `tls` has the receiver's files."""
     receiver = Receiver()
 
     class Handler(BaseHTTPRequestHandler):
@@ -56,15 +57,25 @@ def receiving(protocol="http/protobuf"):
         if protocol == "grpc":
             listener = grpc.server(stack.enter_context(ThreadPoolExecutor(1)))
             trace_service_pb2_grpc.add_TraceServiceServicer_to_server(receiver, listener)
-            port = listener.add_insecure_port("127.0.0.1:0")
+            if tls:
+                pair = tls.key.read_bytes(), tls.certificate.read_bytes()
+                credentials = grpc.ssl_server_credentials([pair], tls.ca.read_bytes(), is_mutual)
+                port = listener.add_secure_port("127.0.0.1:0", credentials)
+            else:
+                port = listener.add_insecure_port("127.0.0.1:0")
             listener.start()
             stack.callback(listener.stop, None)
         else:
             listener = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
             port = listener.server_port
+            if tls:
+                context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=tls.ca)
+                context.load_cert_chain(tls.certificate, tls.key)
+                context.verify_mode = ssl.CERT_REQUIRED if is_mutual else ssl.CERT_NONE
+                listener.socket = context.wrap_socket(listener.socket, server_side=True)
             threading.Thread(target=listener.serve_forever).start()
             stack.callback(listener.shutdown)
-        variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{port}"}
+        variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http{'s' * bool(tls)}://127.0.0.1:{port}"}
         variables["OTEL_BSP_SCHEDULE_DELAY"] = "50"
         yield receiver, variables | {"OTEL_EXPORTER_OTLP_PROTOCOL": protocol}
 
@@ -144,9 +155,65 @@ def test_a_stopping_server_sends_its_last_spans_unless_traces_are_off(here, more
     assert len(receiver.spans) == spans
 
 
-def test_an_endpoint_that_cannot_be_used_is_reported_without_its_password(here):
-    variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": "https://user:PASSWORD@127.0.0.1:1"}
-    with Server(here, env=variables) as server:
+@pytest.mark.parametrize("is_mutual", [False, True], ids=["tls", "mutual"])
+@pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
+def test_spans_reach_a_collector_over_tls(here, protocol, is_mutual):
+    ca = Authority(here / "ca")
+    own = ca.issue("test://kempool")
+    files = {"CERTIFICATE": ca.file}
+    files |= {"CLIENT_CERTIFICATE": own.certificate, "CLIENT_KEY": own.key} if is_mutual else {}
+    files = {f"OTEL_EXPORTER_OTLP_{name}": path for name, path in files.items()}
+    with (
+        receiving(protocol, ca.issue("127.0.0.1"), is_mutual=is_mutual) as (receiver, variables),
+        Server(here, env=variables | files) as server,
+    ):
+        server.client.algorithms()
+        assert wait_until(receiver.roots, "a span")[0].name.endswith("/ListAlgorithms")
+
+
+@pytest.mark.parametrize(
+    ("protocol", "name", "trusted", "cause"),
+    [
+        ("http/protobuf", "127.0.0.1", {}, "UnknownIssuer"),
+        ("grpc", "other.test", {"OTEL_EXPORTER_OTLP_TRACES_CERTIFICATE": "ca/ca.pem"}, "name"),
+    ],
+)
+def test_a_collector_that_is_not_trusted_gets_nothing(here, protocol, name, trusted, cause):
+    with (
+        receiving(protocol, Authority(here / "ca").issue(name)) as (receiver, variables),
+        Server(here, env=variables | trusted) as server,
+    ):
+        server.client.algorithms()
+        server.wait_for_log(f"cannot connect to the collector.*{cause}")
+    assert not receiver.spans
+
+
+@pytest.mark.parametrize(
+    ("scheme", "more", "complaint"),
+    [
+        ("ftp", {}, "not exported.*https://"),
+        ("https", {"CERTIFICATE": "absent.pem"}, "not exported.*absent.pem"),
+        ("https", {"CLIENT_KEY": "client.key"}, "not exported.*go together"),
+        ("http", {}, "ExportError"),
+        ("http", {"PROTOCOL": "grpc"}, "ExportError"),
+        ("https", {}, "ExportError"),
+        ("https", {"PROTOCOL": "grpc"}, "ExportError"),
+    ],
+    ids=str,
+)
+def test_an_endpoint_that_fails_is_reported_without_its_password(here, scheme, more, complaint):
+    # However this is read, its host is loopback.
+    settings = {"ENDPOINT": f"{scheme}://127.0.0.1:PASSWORD@127.0.0.1:{free_port()}"} | more
+    variables = {f"OTEL_EXPORTER_OTLP_{name}": value for name, value in settings.items()}
+    with Server(here, env=variables | {"OTEL_BSP_SCHEDULE_DELAY": "50"}) as server:
         assert server.client.algorithms()
-    assert "traces are not exported" in server.log
+        server.wait_for_log(complaint)
     assert "PASSWORD" not in server.log
+
+
+def test_a_long_trace_state_is_not_kept(here):
+    states = ["a=1", ",".join(f"k{number}={'v' * 200}" for number in range(30))]
+    with receiving() as (receiver, variables), Server(here, env=variables) as server:
+        for state in states:
+            call(server, "Keygen", kem_pb2.KeygenRequest(**KEYGEN), SAMPLED | {"tracestate": state})
+    assert [span.trace_state for span in receiver.roots()] == ["a=1", ""]

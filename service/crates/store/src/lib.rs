@@ -26,7 +26,7 @@ pub use ring::{MasterId, Ring};
 pub use rows::{
     Fingerprint, HardwareUse, KeyRow, Life, Material, State, Traits, VersionRow, fingerprint,
 };
-pub use sql::Location;
+pub use sql::{Location, system_roots};
 pub use store::{Changes, Position, Store};
 pub use survey::Survey;
 pub use transaction::{Listed, Transaction};

@@ -94,7 +94,7 @@ pub(crate) fn revocations(
 }
 
 /// Our own chain with its key, and when the first of its certificates expires.
-pub(crate) fn credentials(
+pub fn credentials(
     certificate: &Path,
     key: &Path,
     provider: &CryptoProvider,

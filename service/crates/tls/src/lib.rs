@@ -20,7 +20,7 @@ pub use certificate::Expiry;
 pub use client_stream::ClientStream;
 pub use connector::{ClientFiles, Connector};
 pub use constraints::unsupported_constraint;
-pub use files::authorities;
+pub use files::{authorities, credentials};
 pub use rustls;
 use rustls::crypto::{
     CryptoProvider,

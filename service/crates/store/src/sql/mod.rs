@@ -5,6 +5,8 @@ mod postgres_trust;
 mod postgres_url;
 mod sqlite;
 
+pub use postgres_url::system_roots;
+
 use std::{fmt, path::PathBuf, time::Duration};
 
 use crate::{Result, StoreError};

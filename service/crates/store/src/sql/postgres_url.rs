@@ -147,7 +147,8 @@ fn split_credentials(url: &str) -> std::result::Result<(Option<&str>, &str), &'s
     Ok((Some(credentials), &url[at + 1..]))
 }
 
-fn system_roots() -> Result<RootCertStore> {
+/// The authorities that this system trusts.
+pub fn system_roots() -> Result<RootCertStore> {
     let found = SYSTEM_ROOTS.iter().map(Path::new).find(|it| it.exists());
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(certificates(found.unwrap_or(Path::new(SYSTEM_ROOTS[0])))?);

@@ -1,7 +1,9 @@
 //! OpenTelemetry traces, set up by the standard `OTEL_*` variables. Without them nothing is done.
 
+mod collector;
+mod export;
+
 use std::{
-    env,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -16,12 +18,10 @@ use opentelemetry::{
     trace::{self, Span, SpanBuilder, SpanKind, TraceContextExt, TracerProvider},
 };
 use opentelemetry_sdk::{
-    Resource,
-    error::OTelSdkResult,
     propagation::TraceContextPropagator,
-    trace::{SdkTracer, SdkTracerProvider, SpanData, SpanExporter},
+    trace::{SdkTracer, SdkTracerProvider},
 };
-use tokio::{runtime::Handle, task::spawn_blocking};
+use tokio::task::spawn_blocking;
 use tonic::{
     Code, Status,
     codegen::http::{HeaderMap, request::Parts},
@@ -34,6 +34,8 @@ use crate::rights;
 const FLUSH_WAIT: Duration = Duration::from_secs(2);
 /// How many operations of one batch or stream get spans for their steps.
 const TRACED_OPERATIONS: usize = 8;
+/// A longer header is ignored, since each waiting span keeps its caller's `tracestate`.
+const MAX_HEADER_BYTES: usize = 512;
 /// The headers by which a caller names its own span.
 pub(crate) const TRACE_HEADERS: [&str; 2] = ["traceparent", "tracestate"];
 
@@ -43,7 +45,7 @@ impl Traces {
     /// A mistake in the variables is logged and leaves traces off, since a cluster often sets them
     /// for all of its programs.
     pub(crate) fn from_environment() -> Self {
-        let provider = provider().unwrap_or_else(|reason| {
+        let provider = export::provider().unwrap_or_else(|reason| {
             tracing::error!(reason, "traces are not exported");
             None
         });
@@ -91,58 +93,12 @@ impl Traces {
     }
 }
 
-fn provider() -> Result<Option<SdkTracerProvider>, String> {
-    let variable = |name| env::var(name).ok().filter(|text| !text.trim().is_empty());
-    let endpoint = variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
-        .or_else(|| variable("OTEL_EXPORTER_OTLP_ENDPOINT"));
-    let is_wanted = match variable("OTEL_TRACES_EXPORTER").as_deref() {
-        _ if variable("OTEL_SDK_DISABLED").is_some_and(|it| it.eq_ignore_ascii_case("true")) => {
-            false
-        }
-        None => endpoint.is_some(),
-        Some("none") => false,
-        Some(names) if names.split(',').any(|name| name.trim() == "otlp") => true,
-        Some(_) => return Err("OTEL_TRACES_EXPORTER must be otlp or none".into()),
-    };
-    if !is_wanted {
-        return Ok(None);
-    }
-    // The endpoint is never logged, since it may hold a password.
-    if endpoint.is_some_and(|url| !url.trim().to_ascii_lowercase().starts_with("http://")) {
-        return Err("the endpoint must begin with http://; for TLS, use a local collector".into());
-    }
-    let exporter = opentelemetry_otlp::SpanExporter::builder().build();
-    let exporter = exporter.map_err(|_| "an OTEL_EXPORTER_OTLP_* variable is not valid")?;
-    let mut resource = Resource::builder();
-    let attributes = variable("OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default();
-    if variable("OTEL_SERVICE_NAME").is_none() && !attributes.contains("service.name") {
-        resource = resource.with_service_name("kempool");
-    }
-    let provider = SdkTracerProvider::builder()
-        .with_resource(resource.build())
-        .with_batch_exporter(ExporterOnRuntime(exporter, Handle::current()));
-    Ok(Some(provider.build()))
-}
-
-/// The library exports from a thread of its own, and its HTTP client needs tokio's sockets.
-#[derive(Debug)]
-struct ExporterOnRuntime(opentelemetry_otlp::SpanExporter, Handle);
-
-impl SpanExporter for ExporterOnRuntime {
-    async fn export(&self, spans: Vec<SpanData>) -> OTelSdkResult {
-        self.1.block_on(self.0.export(spans))
-    }
-
-    fn set_resource(&mut self, resource: &Resource) {
-        self.0.set_resource(resource);
-    }
-}
-
 struct Headers<'a>(&'a HeaderMap);
 
 impl Extractor for Headers<'_> {
     fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name)?.to_str().ok()
+        let text = self.0.get(name)?.to_str().ok()?;
+        (text.len() <= MAX_HEADER_BYTES).then_some(text)
     }
 
     fn keys(&self) -> Vec<&str> {
