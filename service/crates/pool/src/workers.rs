@@ -26,6 +26,9 @@ use crate::{
 const CHUNK_TIME: Duration = Duration::from_millis(1);
 /// Less work than this is not worth waking another thread for.
 const MIN_CHUNK_TIME: Duration = Duration::from_micros(200);
+/// Jobs that come one by one are done inline up to this much. Their calls cost the async thread as
+/// much again, so a worker would gain them little, and handing them over adds a fifth to their cost.
+const LONE_JOBS_TIME: Duration = Duration::from_micros(500);
 const MAX_CHUNK: usize = 64;
 
 /// Does a chunk of one kind, and gives the time that each item took, if it can tell.
@@ -135,14 +138,18 @@ impl WorkerGroup {
     }
 
     pub(crate) fn submit(self: &Arc<Self>, items: Vec<Item<Admitted>>) {
+        let inline_time = match items.len() {
+            1 => LONE_JOBS_TIME,
+            _ => MIN_CHUNK_TIME,
+        };
         self.queues.push(items);
-        self.start_workers();
+        self.start_workers(inline_time);
     }
 
-    /// How many threads the waiting work is worth. Under 1, it is for an async thread.
-    fn threads_wanted(&self) -> f64 {
+    /// How many threads the waiting work is worth, at `time` each. Under 1, it is for an async thread.
+    fn threads_wanted(&self, time: Duration) -> f64 {
         let worth = |(kind, len): (JobKind, usize)| {
-            let chunks = len as f64 / self.costs[kind.0].jobs_in(MIN_CHUNK_TIME) as f64;
+            let chunks = len as f64 / self.costs[kind.0].jobs_in(time) as f64;
             // A new key may take milliseconds to prepare, whatever the last ones took.
             match self.chunks == Chunks::Inline
                 && !kind.algorithm().software.prepares_private_keys()
@@ -154,10 +161,14 @@ impl WorkerGroup {
         self.queues.waiting().map(worth).sum()
     }
 
-    fn start_workers(self: &Arc<Self>) {
+    fn start_workers(self: &Arc<Self>, inline_time: Duration) {
         let free = self.threads - self.running.load(SeqCst);
-        let wanted = if free > 0 { self.threads_wanted() } else { 0.0 };
+        if free == 0 {
+            return;
+        }
+        let wanted = self.threads_wanted(inline_time);
         if wanted >= 1.0 {
+            let wanted = self.threads_wanted(MIN_CHUNK_TIME);
             let claim = |running| (running < self.threads).then_some(running + 1);
             for _ in 0..free.min(wanted.ceil() as usize) {
                 if shared(|| self.running.fetch_update(SeqCst, SeqCst, claim)).is_ok() {
@@ -175,14 +186,15 @@ impl WorkerGroup {
     async fn run_inline(self: Arc<Self>) {
         yield_now().await;
         self.inline_pending.store(false, SeqCst);
-        if self.threads_wanted() < 1.0 {
-            self.run_chunk();
+        if self.threads_wanted(LONE_JOBS_TIME) < 1.0 {
+            self.run_chunk(LONE_JOBS_TIME);
         }
-        self.start_workers();
+        self.start_workers(LONE_JOBS_TIME);
     }
 
-    /// Does some work of the kind whose turn it is. Returns false if none waits.
-    fn run_chunk(&self) -> bool {
+    /// Does some work of the kind whose turn it is, at least `least` if there is as much.
+    /// Returns false if none waits.
+    fn run_chunk(&self, least: Duration) -> bool {
         let last = self.turn.load(Relaxed);
         let next = (self.queues.waiting()).min_by_key(|(kind, _)| (kind.0 <= last, kind.0));
         let Some((kind, len)) = next else {
@@ -191,8 +203,9 @@ impl WorkerGroup {
         let cost = &self.costs[kind.0];
         let size = match self.chunks {
             Chunks::Whole => MAX_CHUNK,
-            _ => (len.div_ceil(self.threads).max(cost.jobs_in(MIN_CHUNK_TIME)))
-                .min(cost.jobs_in(CHUNK_TIME)),
+            _ => {
+                (len.div_ceil(self.threads).max(cost.jobs_in(least))).min(cost.jobs_in(CHUNK_TIME))
+            }
         };
         if kind.0 != last {
             self.turn.store(kind.0, Relaxed);
@@ -209,11 +222,11 @@ struct Worker(Arc<WorkerGroup>);
 
 impl Worker {
     fn run(self) {
-        while self.0.run_chunk() {}
+        while self.0.run_chunk(MIN_CHUNK_TIME) {}
         let group = Arc::clone(&self.0);
         drop(self);
         // Whoever has pushed work since the last look may have counted on this thread.
-        group.start_workers();
+        group.start_workers(MIN_CHUNK_TIME);
     }
 }
 

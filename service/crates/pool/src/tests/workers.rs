@@ -83,3 +83,17 @@ async fn a_little_quick_work_is_done_inline_and_any_other_by_workers() {
         "its key may need preparing"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn jobs_that_come_one_by_one_go_to_workers_only_once_they_pile_up() {
+    for (count, is_inline) in [(25, true), (26, false)] {
+        let (group, log) = group(Some(Duration::from_micros(19)));
+        let submit_one = || group.submit(items(Owner::unique(), encaps(1)));
+        submit_one();
+        done(&log).await;
+        (0..count).for_each(|_| submit_one());
+        let notes = done(&log).await;
+        assert_eq!(notes.len(), count);
+        assert_eq!(notes[0].2 == thread::current().id(), is_inline);
+    }
+}

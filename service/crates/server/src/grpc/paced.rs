@@ -17,6 +17,10 @@ use super::{gathering::Gathered, inbox::lock};
 use crate::listener::Socket;
 
 const FRAMES_PER_TURN: usize = 42;
+/// A turn may begin this many calls, and one more for every two that the connection is counted for.
+/// Refused calls are not counted, and would otherwise grow the tables of every connection in a flood.
+const CALLS_PER_TURN: usize = 4;
+const HEADERS_FRAME: u8 = 1;
 const PREFACE_BYTES: usize = 24;
 const FRAME_HEADER_BYTES: usize = 9;
 
@@ -25,27 +29,35 @@ struct Framing {
     header: [u8; FRAME_HEADER_BYTES],
     header_bytes: usize,
     payload_left: usize,
+    /// How many frames may still begin before the connection's task lets others run.
+    frames_left: usize,
+    /// How many of those may begin calls.
+    calls_left: usize,
 }
 
 impl Framing {
-    /// Passes over the start of `bytes`, in which at most `frames` begin, and gives its length.
-    fn pass(&mut self, bytes: &[u8], frames: &mut usize) -> usize {
+    /// Passes over the start of `bytes`, as far as the turn goes, and gives its length.
+    fn pass(&mut self, bytes: &[u8]) -> usize {
         let mut passed = 0;
         loop {
             let payload = self.payload_left.min(bytes.len() - passed);
             self.payload_left -= payload;
             passed += payload;
-            if passed == bytes.len() || (self.header_bytes == 0 && *frames == 0) {
+            if passed == bytes.len() || (self.header_bytes == 0 && self.frames_left == 0) {
                 return passed;
             }
-            *frames -= usize::from(self.header_bytes == 0);
+            self.frames_left -= usize::from(self.header_bytes == 0);
             let step = (FRAME_HEADER_BYTES - self.header_bytes).min(bytes.len() - passed);
             self.header[self.header_bytes..][..step].copy_from_slice(&bytes[passed..][..step]);
             passed += step;
             self.header_bytes = (self.header_bytes + step) % FRAME_HEADER_BYTES;
             if self.header_bytes == 0 {
-                let [high, middle, low, ..] = self.header;
+                let [high, middle, low, kind, ..] = self.header;
                 self.payload_left = u32::from_be_bytes([0, high, middle, low]) as usize;
+                self.calls_left -= usize::from(kind == HEADERS_FRAME);
+                if self.calls_left == 0 {
+                    self.frames_left = 0;
+                }
             }
         }
     }
@@ -58,8 +70,6 @@ pub(super) struct PacedSocket(Arc<Mutex<State>>);
 struct State {
     socket: Box<dyn Socket>,
     framing: Framing,
-    /// How many frames may still be read before the connection's task lets others run.
-    frames_left: usize,
     /// What one read brought beyond its turn's frames.
     early: Bytes,
     gathered: Gathered,
@@ -79,8 +89,9 @@ impl PacedSocket {
                 header: [0; FRAME_HEADER_BYTES],
                 header_bytes: 0,
                 payload_left: PREFACE_BYTES,
+                frames_left: FRAMES_PER_TURN,
+                calls_left: CALLS_PER_TURN,
             },
-            frames_left: FRAMES_PER_TURN,
             early: Bytes::new(),
             gathered: Gathered::default(),
             is_in_turn: false,
@@ -89,9 +100,11 @@ impl PacedSocket {
         })))
     }
 
-    pub(super) fn begin_turn(&self) {
+    pub(super) fn begin_turn(&self, counted_calls: usize) {
         let mut state = lock(&self.0);
-        (state.frames_left, state.is_in_turn) = (FRAMES_PER_TURN, true);
+        state.framing.frames_left = FRAMES_PER_TURN;
+        state.framing.calls_left = CALLS_PER_TURN + counted_calls / 2;
+        state.is_in_turn = true;
     }
 
     /// Sends what the turn has written. If the peer does not take it all, the task is woken later.
@@ -131,20 +144,19 @@ impl AsyncRead for PacedSocket {
         if this.is_write_blocked {
             return Poll::Pending;
         }
-        let frames = &mut this.frames_left;
-        if *frames == 0 {
+        if this.framing.frames_left == 0 {
             context.waker().wake_by_ref();
             return Poll::Pending;
         }
         if this.early.is_empty() {
             let start = buffer.filled().len();
             ready!(Pin::new(&mut this.socket).poll_read(context, buffer))?;
-            let end = start + this.framing.pass(&buffer.filled()[start..], frames);
+            let end = start + this.framing.pass(&buffer.filled()[start..]);
             this.early = Bytes::copy_from_slice(&buffer.filled()[end..]);
             buffer.set_filled(end);
         } else {
             let offered = &this.early[..this.early.len().min(buffer.remaining())];
-            let passed = this.framing.pass(offered, frames);
+            let passed = this.framing.pass(offered);
             buffer.put_slice(&offered[..passed]);
             match passed == this.early.len() {
                 true => this.early = Bytes::new(),
@@ -203,8 +215,13 @@ mod tests {
 
     #[tokio::test]
     async fn each_turn_gives_its_frames_and_no_byte_is_lost_wherever_reads_are_cut() {
-        let frame = [0, 0, 3, 0, 0, 0, 0, 0, 1, 7, 8, 9];
-        let sent = [&[b'P'; PREFACE_BYTES][..], &frame.repeat(200)].concat();
+        check_turns(0, FRAMES_PER_TURN).await;
+        check_turns(HEADERS_FRAME, CALLS_PER_TURN).await;
+    }
+
+    async fn check_turns(kind: u8, per_turn: usize) {
+        let (frame, count) = ([0, 0, 3, kind, 0, 0, 0, 0, 1, 7, 8, 9], 5 * per_turn - 1);
+        let sent = [&[b'P'; PREFACE_BYTES][..], &frame.repeat(count)].concat();
         for read_size in [1, 5, 12, 100, 4096] {
             let (mut peer, socket) = duplex(1 << 16);
             peer.write_all(&sent).await.unwrap();
@@ -219,8 +236,8 @@ mod tests {
                     received.extend_from_slice(&buffer[..count.unwrap()]);
                 }
                 let begun = (received.len() - PREFACE_BYTES).div_ceil(frame.len());
-                assert_eq!(begun, (turns * FRAMES_PER_TURN).min(200));
-                turns_of.begin_turn();
+                assert_eq!(begun, (turns * per_turn).min(count));
+                turns_of.begin_turn(0);
             }
             assert_eq!(received, sent);
         }

@@ -50,6 +50,8 @@ pub(super) struct Traffic {
     fillers: FuturesUnordered<Filler>,
     tables: Claim,
     pub(super) calls_begun: u64,
+    /// Whether it has let other tasks go before its next turn.
+    has_yielded: bool,
 }
 
 impl Traffic {
@@ -82,12 +84,20 @@ impl Traffic {
             tables: peer.account.claim_for(Use::Connections),
             peer,
             calls_begun: 0,
+            has_yielded: false,
         })
     }
 
     /// Takes one turn. It is ready when the connection has ended.
     pub(super) fn poll(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.socket.begin_turn();
+        // A task that another wakes runs next, so each reply would get a turn and a system call of
+        // its own. Behind the other calls that are ready, their replies leave together.
+        self.has_yielded = !self.has_yielded && Arc::strong_count(&self.open_calls) > 1;
+        if self.has_yielded {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        (self.socket).begin_turn(self.tables.bytes() / TABLE_BYTES_PER_CALL);
         while let Poll::Ready(accepted) = self.connection.poll_accept(context) {
             match accepted.transpose().map_err(io::Error::other)? {
                 Some((request, sender)) => self.begin_call(request, sender, context),
