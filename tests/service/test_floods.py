@@ -1,56 +1,108 @@
-"""A server with default settings under a cap on its memory, flooded over gRPC and REST at once."""
+"""A server with mutual TLS, a full key cache and a cap on its memory, flooded over gRPC and REST.
+
+In a gibibyte, its limits are the defaults. Each connection has its own identity and share.
+"""
 
 import contextlib
 import http.client
 import json
+import os
+import re
 import resource
-import socket
+import ssl
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 import pytest
 
-from kempool.v1 import kem_pb2
+import kempool
+from kempool.v1 import kem_pb2, key_pb2
 from testkit import keys
-from testkit.http2 import Deaf, framed, push
-from testkit.secured import JSON
-from testkit.serving import PATIENCE, Server, wait_until
+from testkit.http2 import Deaf, framed, narrow_socket, push, unsent_bytes
+from testkit.secured import JSON, Secured
+from testkit.serving import PATIENCE, wait_until
 
 pytestmark = [pytest.mark.timeout(20 * PATIENCE), pytest.mark.usefixtures("many_files")]
 
 MIB = 1 << 20
-ALG = "ML-KEM-512"
+ALG, LARGE = "ML-KEM-512", "mceliece8192128f"
 GOOD = keys.exchange(ALG)
 KEYGEN = kem_pb2.Operation(keygen={"algorithm": ALG})
 ENCAP = kem_pb2.Operation(encapsulate={"algorithm": ALG, "public_key": GOOD.public_key})
-#: Otherwise the allocator maps a gigabyte at the start, which `RLIMIT_DATA` would count.
-ON_DEMAND = {"MIMALLOC_ARENA_EAGER_COMMIT": "0"}
-
-
-def batch(operations):
-    return framed(kem_pb2.BatchRequest(operations=operations).SerializeToString())
-
-
-# Calls on each connection, the method, what each call sends, and the size of its frames.
-GRPC_FLOODS = {
-    "unread streams": (48, "Stream", framed(ENCAP.SerializeToString()) * 1500, 16384),
-    "short frames": (1, "Stream", framed(KEYGEN.SerializeToString()) * 3000, 19),
-    "unfinished requests": (4, "Batch", batch([ENCAP] * 4096)[:-1], 16384),
-    "idle streams": (256, "Stream", b"", 16384),
+GET_LARGE = key_pb2.GetPublicKeyRequest(name="large0")
+CROWD = {"who": "uri:test://crowd/*", "allow": ["raw.*", "key.get"], "keys": "*"}
+SETTINGS = {
+    "KEMPOOL_STORE_MASTER_KEY": os.urandom(32).hex(),
+    # Python's own OpenSSL may lack X25519MLKEM768. After the handshake, nothing differs.
+    "KEMPOOL_TLS_ALLOW_CLASSICAL": "true",
+    # Otherwise the allocator maps a gigabyte at the start, which `RLIMIT_DATA` would count.
+    "MIMALLOC_ARENA_EAGER_COMMIT": "0",
 }
 
 
-def rest_flood(server, stack, connections):
+class Flood(NamedTuple):
+    """What each gRPC connection sends."""
+
+    calls: int
+    method: str
+    data: bytes
+    frame_bytes: int = 16384
+    end: bool = False
+    reads: bool = True
+
+
+def encoded(message):
+    return framed(message.SerializeToString())
+
+
+FLOODS = {
+    "unread streams": Flood(48, "Stream", encoded(ENCAP) * 1500),
+    "short frames": Flood(1, "Stream", encoded(KEYGEN) * 3000, frame_bytes=19),
+    "unfinished requests": Flood(
+        4, "Batch", encoded(kem_pb2.BatchRequest(operations=[ENCAP] * 4096))[:-1]
+    ),
+    "idle streams": Flood(256, "Stream", b""),
+    "unread sockets": Flood(1, "Stream", encoded(KEYGEN) * 3000, reads=False),
+    "unread refusals": Flood(768, "Stream", b"", reads=False),
+    "large replies": Flood(1, "/kempool.v1.KeyService/GetPublicKey", encoded(GET_LARGE), end=True),
+}
+
+
+def tls_of(server, name):
+    own = server.ca.issue(f"test://crowd/{name}")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(server.ca.file)
+    context.load_cert_chain(own.certificate, own.key)
+    return context
+
+
+def fill_cache(server, size):
+    """Stores and uses more keys than fit in `size`. Most of their bytes are in large keys."""
+    client, names = server.client, []
+    for kind, algorithm, count in [
+        ("small", "ML-KEM-1024", size // 4 // (17 << 10)),
+        ("large", LARGE, size * 4 // 5 // 1_357_824),
+    ]:
+        key = client.keygen(algorithm).public_key
+        for number in range(count):
+            names.append(name := f"{kind}{number}")
+            client.import_key(name, algorithm, public_key=key)
+    for name in names:
+        client.encapsulate_by_name(name)
+    assert len(names) / 4 < server.metric("kempool_cached_keys") < len(names)
+    return [name for name in names if name.startswith("large")]
+
+
+def rest_flood(server, stack, contexts):
     """Half send all but the end of the largest body, and half never read a reply of megabytes."""
     keygens = json.dumps({"operations": [{"keygen": {"algorithm": ALG}}] * 3000}).encode()
     head = "POST /v1/kem/batch HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
-    for number in range(connections):
-        client = stack.enter_context(socket.socket())
-        client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-        client.settimeout(PATIENCE)
-        client.connect(("127.0.0.1", int(server.http.split(":")[1])))
+    for number, context in enumerate(contexts):
+        client = stack.enter_context(narrow_socket(server.https, context))
         body, missing = (keygens, 0) if number % 2 else (b" " * (4 * MIB - 1), 1)
         client.sendall(f"{head}Content-Length: {len(body) + missing}\r\n\r\n".encode() + body)
 
@@ -62,6 +114,7 @@ def modest_caller(server, web, is_over):
         assert (
             server.client.decapsulate(ALG, GOOD.seed, GOOD.ciphertext).shared_secret == GOOD.secret
         )
+        assert server.client.encapsulate_by_name("small0").key_version == 1
         web.request("POST", "/v1/kem/keygen", json.dumps({"algorithm": ALG}), JSON)
         assert "private_key" in json.load(web.getresponse())
         start = time.monotonic()
@@ -70,50 +123,66 @@ def modest_caller(server, web, is_over):
     return slowest
 
 
-def flood(folder, cap, name, connections, rest_connections):
-    calls, method, data, frame_bytes = GRPC_FLOODS[name]
-    with Server(folder, env=ON_DEMAND) as server:
+def refill(server, names):
+    """Loads each key again, which fills whatever room the cache has."""
+    for name in names:
+        with contextlib.suppress(kempool.OverloadedError):
+            server.client.encapsulate_by_name(name)
+
+
+def flood(folder, name, cap, cache, connections, rest_connections):
+    sent = FLOODS[name]
+    with Secured(folder, CROWD, env=SETTINGS | {"KEMPOOL_STORE_CACHE_BYTES": str(cache)}) as server:
         process = psutil.Process(server.process.pid)
-        server.client.algorithms()
         server.get("/metrics")
-        idle = process.memory_info().rss
         process.rlimit(resource.RLIMIT_DATA, (cap, cap))
         wait_until(lambda: server.metric("kempool_memory_budget_bytes") < cap, "the cap's effect")
+        crowd = [tls_of(server, number) for number in range(connections + rest_connections)]
+        large_keys = fill_cache(server, cache)
+        full = process.memory_info().rss
 
-        web, is_over = http.client.HTTPConnection(server.http, timeout=PATIENCE), threading.Event()
+        context, is_over = tls_of(server, "modest"), threading.Event()
+        web = http.client.HTTPSConnection(server.https, timeout=PATIENCE, context=context)
         with contextlib.ExitStack() as stack, ThreadPoolExecutor() as threads:
             stack.callback(web.close)
             modest = threads.submit(modest_caller, server, web, is_over)
             try:
-                rest = threads.submit(rest_flood, server, stack, rest_connections)
+                rest = threads.submit(rest_flood, server, stack, crowd[connections:])
                 deaf = []
-                for _ in range(connections):
-                    deaf.append(connection := Deaf(server.address, frame_bytes))
-                    stack.enter_context(connection.socket)
-                    for _ in range(calls):
-                        connection.call(method, data, end=False)
-                    connection.send()  # The server closes a connection that is long unused.
+                for tls in crowd[:connections]:
+                    deaf.append(Deaf(server.address, sent.frame_bytes, tls=tls, reads=sent.reads))
+                    stack.enter_context(deaf[-1].socket)
+                    for _ in range(sent.calls):
+                        deaf[-1].call(sent.method, sent.data, end=sent.end)
+                    deaf[-1].send()  # The server closes a connection that is long unused.
                 push(deaf, rest.done)
                 rest.result()
                 used = server.metric("kempool_memory_used_bytes")
                 assert used > server.metric("kempool_memory_budget_bytes") / 2
-                flooded = process.memory_info()
+                unsent, data = (
+                    unsent_bytes(server.address, server.https),
+                    process.memory_info().data,
+                )
             finally:
                 is_over.set()
             slowest_probe = modest.result()
+            refill(server, large_keys)
 
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        peak = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) << 10
+        sizes = [size // MIB for size in (full, peak, data, unsent)]
+        print(f"{name}: {sizes} MiB with a full cache, at the peak, of data, and unsent", end="; ")
+        print(f"slowest probe {slowest_probe:.2f} s")
+        assert peak + unsent < cap, "a container's limit covers its sockets too"
         wait_until(lambda: server.metric("kempool_memory_used_bytes") < MIB, "the budget")
-        wait_until(lambda: process.memory_info().rss < idle + 64 * MIB, "the memory to return")
-        sizes = [size // MIB for size in (idle, flooded.rss, process.memory_info().rss)]
-        print(f"{name}: {sizes} MiB resident before, during and after", end="; ")
-        print(f"{flooded.data // MIB} MiB of data; slowest probe {slowest_probe:.2f} s")
+        wait_until(lambda: process.memory_info().rss < full + 64 * MIB, "the memory to return")
 
 
 def test_a_small_server_outlasts_unread_streams_and_rest_replies(tmp_path):
-    flood(tmp_path, 384 * MIB, "unread streams", connections=100, rest_connections=32)
+    flood(tmp_path, "unread streams", 384 * MIB, 24 * MIB, connections=100, rest_connections=32)
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", GRPC_FLOODS)
+@pytest.mark.parametrize("name", FLOODS)
 def test_a_gibibyte_outlasts_a_flood_from_every_connection(tmp_path, name):
-    flood(tmp_path, 1024 * MIB, name, connections=4095, rest_connections=400)
+    flood(tmp_path, name, 1024 * MIB, 256 * MIB, connections=4095, rest_connections=400)

@@ -3,12 +3,17 @@
 import contextlib
 import selectors
 import socket
+import ssl
 import struct
 from collections import deque
+from pathlib import Path
+
+from testkit.serving import PATIENCE
 
 _DATA, _HEADERS, _RESET, _SETTINGS, _PING, _WINDOW = 0, 1, 3, 4, 6, 8
 _END, _END_HEADERS, _ACK, _INITIAL_WINDOW = 1, 4, 1, 4
-_FRAME_BYTES, _FIRST_WINDOW = 16384, 65535
+_FRAME_BYTES, _FIRST_WINDOW, _WIDE_WINDOW = 16384, 65535, 1 << 30
+_NOT_NOW = BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError
 _QUIET_SECONDS = 0.5
 
 
@@ -20,23 +25,39 @@ def framed(message):
     return struct.pack(">BI", 0, len(message)) + message
 
 
-class Deaf:
-    """A connection that gives the server no room for replies. Refusals are headers, and do come."""
+def narrow_socket(address, tls=None):
+    """A connection that takes little until it is read. `tls` is an `ssl.SSLContext`."""
+    host, port = address.rsplit(":", 1)
+    plain = socket.socket()
+    plain.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    plain.settimeout(PATIENCE)
+    plain.connect((host, int(port)))
+    return tls.wrap_socket(plain, server_hostname=host) if tls else plain
 
-    def __init__(self, address, frame_bytes=_FRAME_BYTES):
-        self._frame_bytes = frame_bytes
-        host, port = address.rsplit(":", 1)
-        self.socket = socket.create_connection((host, int(port)))
+
+class Deaf:
+    """A connection that gives the server no room for replies. Refusals are headers, and do come.
+
+    One that `reads` nothing gives the server wide windows, and lets its socket fill.
+    """
+
+    def __init__(self, address, frame_bytes=_FRAME_BYTES, *, tls=None, reads=True):
+        self._frame_bytes, self.reads = frame_bytes, reads
+        self.socket = narrow_socket(address, tls)
         self.socket.setblocking(False)
-        no_window = _frame(_SETTINGS, 0, 0, struct.pack(">HI", _INITIAL_WINDOW, 0))
-        self._out, self._in = bytearray(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + no_window), b""
+        self._out, self._in = bytearray(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"), b""
+        window = 0 if reads else _WIDE_WINDOW
+        self._out += _frame(_SETTINGS, 0, 0, struct.pack(">HI", _INITIAL_WINDOW, window))
+        self._out += b"" if reads else _frame(_WINDOW, 0, 0, struct.pack(">I", window))
         self._unsent, self._credit, self._initial = deque(), {0: _FIRST_WINDOW}, _FIRST_WINDOW
         self.calls, self.answered, self.refused = 0, set(), set()
 
-    def call(self, method, data, *, end=True):
+    def call(self, method, data, *, end=True, metadata=()):
+        """`method` is a path, or one of KemService's."""
+        path = method if "/" in method else f"/kempool.v1.KemService/{method}"
         stream, self.calls = 2 * self.calls + 1, self.calls + 1
         headers = {":method": "POST", ":scheme": "http", ":authority": "localhost"}
-        headers |= {":path": f"/kempool.v1.KemService/{method}", "content-type": "application/grpc"}
+        headers |= {":path": path, "content-type": "application/grpc"} | dict(metadata)
         block = "".join(f"\0{len(k):c}{k}{len(v):c}{v}" for k, v in headers.items())
         self._out += _frame(_HEADERS, _END_HEADERS, stream, block.encode())
         self._credit[stream] = 0
@@ -58,14 +79,17 @@ class Deaf:
             if data:
                 self._unsent.append((stream, data, end))
         busy = bool(self._out)
-        with contextlib.suppress(BlockingIOError):
+        try:
             del self._out[: self.socket.send(self._out) if busy else 0]
+        except _NOT_NOW:
+            return self.reads
         return busy
 
     def receive(self):
-        if not (data := self.socket.recv(1 << 16)):
-            raise ConnectionResetError("the server hung up")
-        self._in += data
+        with contextlib.suppress(*_NOT_NOW):
+            if not (data := self.socket.recv(1 << 16)):
+                raise ConnectionResetError("the server hung up")
+            self._in += data
         while len(self._in) >= (end := 9 + int.from_bytes(self._in[:3], "big")):
             kind, flags, stream = struct.unpack_from(">BBI", self._in, 3)
             payload, self._in = self._in[9:end], self._in[end:]
@@ -87,7 +111,8 @@ def push(connections, done=lambda: True):
     """Sends until `done`, and until the server has stopped taking and saying anything."""
     with selectors.DefaultSelector() as selector:
         for connection in connections:
-            selector.register(connection.socket, selectors.EVENT_READ, connection)
+            if connection.reads:
+                selector.register(connection.socket, selectors.EVENT_READ, connection)
         while True:
             busy = sum(connection.send() for connection in connections)
             heard = selector.select(0.001 if busy else _QUIET_SECONDS)
@@ -95,3 +120,10 @@ def push(connections, done=lambda: True):
                 key.data.receive()
             if not (busy or heard) and done():
                 return
+
+
+def unsent_bytes(*addresses):
+    """What the kernel holds of the replies on a server's ports."""
+    ports = tuple(f":{int(address.rsplit(':', 1)[1]):04X}" for address in addresses)
+    rows = map(str.split, Path("/proc/net/tcp").read_text().splitlines()[1:])
+    return sum(int(row[4].split(":")[0], 16) for row in rows if row[1].endswith(ports))

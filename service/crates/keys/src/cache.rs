@@ -113,29 +113,39 @@ impl Cache {
     }
 
     /// Keeps a load's key if the slot is still that load's. Failures are never kept, so a key
-    /// that another replica has just made or enabled works at once.
+    /// that another replica has just made or enabled works at once. Says whether it is kept.
     pub(crate) fn end_load(
         &mut self,
         (name, version, number): (&str, u32, u64),
         key: Option<Arc<UsableKey>>,
-    ) {
+    ) -> bool {
         self.loading -= 1;
         let Some(versions) = self.slots.get_mut(name) else {
-            return;
+            return false;
         };
         if !matches!(versions.get(&version), Some(Slot::Loading(it, _)) if *it == number) {
-            return;
+            return false;
         }
         let Some(key) = key else {
             versions.remove(&version);
             if versions.is_empty() {
                 self.slots.remove(name);
             }
-            return;
+            return false;
         };
         let (used, loaded) = (Instant::now(), Instant::now());
         self.bytes += key.memory();
         versions.insert(version, Slot::Ready(Entry { key, used, loaded }));
+        self.evict();
+        self.find(name, version).is_some()
+    }
+
+    pub(crate) fn set_max_bytes(&mut self, bytes: usize) {
+        self.max_bytes = bytes;
+        self.evict();
+    }
+
+    fn evict(&mut self) {
         while self.bytes > self.max_bytes {
             // An eighth at a time, so that the cost of the search is shared.
             let mut uses: Vec<_> = self.entries().map(|entry| entry.used).collect();

@@ -45,6 +45,11 @@ impl Keys {
         self.is_fit.subscribe()
     }
 
+    /// Keeps the cache within `bytes` as well as its setting, and drops keys at once to do so.
+    pub fn limit_cache(&self, bytes: usize) {
+        (self.cache()).set_max_bytes(bytes.min(self.settings.cache_bytes));
+    }
+
     pub(crate) fn cache(&self) -> MutexGuard<'_, Cache> {
         (self.cache.lock()).expect("nothing panics while it holds the cache's lock")
     }

@@ -14,7 +14,7 @@ mod watch;
 pub use error::KeyError;
 pub use keys::Keys;
 pub use lifecycle::{Addition, Change, NewVersion};
-pub use lookup::{Lookup, Lookups, UsableKey};
+pub use lookup::{Load, Lookup, Lookups, UsableKey};
 pub use names::check_name;
 pub use reading::{Described, Page};
 pub use set_up::{User, configured_store, ring_file};

@@ -1,6 +1,9 @@
 //! From a name to a job: the path of every encapsulation and decapsulation with a stored key.
 
-use std::{num::NonZero, sync::Arc};
+use std::{
+    num::NonZero,
+    sync::{Arc, Weak},
+};
 
 use futures_util::{
     FutureExt,
@@ -17,11 +20,32 @@ const MAX_LOADS: usize = 16_384;
 /// What a parsed key may take beside its bytes. ML-KEM-1024's matrix and vectors are the most.
 const PARSED_BYTES: usize = 16 << 10;
 
+/// A key that takes more than this is not kept in memory for callers who are slow to take it.
+const LARGE_BYTES: usize = 64 << 10;
+
 /// How many keys may take turns in a run of lookups.
 const RECENT_KEYS: usize = 4;
 
 /// A key on its way from the store, for all who want it. It goes on even if they all leave.
-pub(crate) type Load = Shared<BoxFuture<'static, Result<Arc<UsableKey>>>>;
+#[derive(Clone)]
+pub struct Load(Shared<BoxFuture<'static, Result<Loaded>>>);
+
+#[derive(Clone)]
+enum Loaded {
+    Held(Arc<UsableKey>),
+    /// Only the cache holds it. Otherwise a stream that is not read could hold a gigabyte of keys.
+    Cached(Weak<UsableKey>),
+}
+
+impl Load {
+    /// Waits for the key. It is [`KeyError::Busy`] if a large one has left the cache since it came.
+    pub async fn key(self) -> Result<Arc<UsableKey>> {
+        match self.0.await? {
+            Loaded::Held(key) => Ok(key),
+            Loaded::Cached(key) => key.upgrade().ok_or(KeyError::Busy),
+        }
+    }
+}
 
 /// A key now, or soon.
 pub enum Lookup {
@@ -81,12 +105,16 @@ impl UsableKey {
         )
     }
 
+    /// The length of its bytes.
+    pub fn size(&self) -> usize {
+        match &self.half {
+            Half::Public(key) => key.len(),
+            Half::Private(key) => key.expose().len(),
+        }
+    }
+
     pub(crate) fn memory(&self) -> usize {
-        PARSED_BYTES
-            + match &self.half {
-                Half::Public(key) => key.len(),
-                Half::Private(key) => key.expose().len(),
-            }
+        PARSED_BYTES + self.size()
     }
 
     fn fills(&self, name: &str, version: u32) -> bool {
@@ -216,12 +244,16 @@ impl Keys {
         let (keys, owned, number) = (Arc::clone(self), name.to_owned(), cache.start_load());
         let task = tokio::spawn(async move {
             let key = keys.load(&owned, version).await.map(Arc::new);
-            (keys.cache()).end_load((&owned, version, number), key.as_ref().ok().cloned());
-            key
+            let slot = (owned.as_str(), version, number);
+            let is_kept = keys.cache().end_load(slot, key.as_ref().ok().cloned());
+            key.map(|key| match is_kept && key.memory() > LARGE_BYTES {
+                true => Loaded::Cached(Arc::downgrade(&key)),
+                false => Loaded::Held(key),
+            })
         });
         // Only the runtime's shutdown ends the task early.
         let load = task.map(|ended| ended.unwrap_or(Err(KeyError::Busy)));
-        let load = load.boxed().shared();
+        let load = Load(load.boxed().shared());
         if trusted {
             cache.reserve(name, version, number, load.clone());
         }
@@ -257,7 +289,7 @@ mod tests {
 
     fn start(cache: &mut Cache) -> u64 {
         let number = cache.start_load();
-        cache.reserve("k", 0, number, pending().boxed().shared());
+        cache.reserve("k", 0, number, Load(pending().boxed().shared()));
         number
     }
 

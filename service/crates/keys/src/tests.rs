@@ -60,7 +60,7 @@ impl Rig {
 async fn use_key(run: &mut Lookups<'_>) -> Result<Arc<UsableKey>> {
     match run.private_half("k", NonZero::<u32>::MIN) {
         Lookup::Ready(key) => key,
-        Lookup::Loading(load) => load.await,
+        Lookup::Loading(load) => load.key().await,
     }
 }
 

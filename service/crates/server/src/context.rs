@@ -26,6 +26,8 @@ pub(crate) struct CallContext {
     /// Who calls, and the call's request ID.
     pub(crate) principal: Arc<Principal>,
     pub(crate) trace: CallTrace,
+    /// The size of its request, once a handler that must count it has noted it.
+    pub(crate) request_bytes: usize,
 }
 
 impl CallContext {

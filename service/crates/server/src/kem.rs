@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use kempool_algorithms::{Job, Offer};
 use kempool_keys::{Keys, Lookup, Lookups};
@@ -15,7 +15,7 @@ use crate::{
     context::{CallContext, RpcResult},
     errors::ApiError,
     key_use::KeyUse,
-    memory::{CALL_BYTES, Claim, ITEM_BYTES},
+    memory::{Claim, ITEM_BYTES, beyond_call},
     named,
     overload::RefusalPacer,
     replies,
@@ -79,13 +79,17 @@ impl Kem {
         let now = Instant::now();
         let (lookup, mut key_use) =
             Self::admit(&mut self.lookups(), &context, &operation, context.deadline)?;
+        let mut claim = context.account.empty_claim();
+        if matches!(lookup, Some(Lookup::Loading(_))) {
+            (claim.resize(beyond_call(operation.encoded_len())))
+                .inspect_err(|error| key_use.fail(error))?;
+        }
         let item = (operation, named::arrival(lookup).await, &mut key_use);
         let request =
             Intake::new(self.offer).request(&self.pool, item, 0, now, context.deadline)?;
         let bytes = request.job.input_bytes() + request.job.output_bytes();
-        let (mut claim, requests) = (context.account.empty_claim(), vec![request]);
-        // The call's own claim covers a small operation.
-        (self.make_room(&mut claim, bytes.saturating_sub(CALL_BYTES / 2), &requests))
+        let requests = vec![request];
+        (self.make_room(&mut claim, beyond_call(bytes), &requests))
             .inspect_err(|error| key_use.fail(error))?;
         let mut caller = self.pool.caller(context.owner);
         caller.submit(requests);
@@ -114,7 +118,7 @@ impl Kem {
         }
         let (mut intake, now) = (Intake::new(self.offer), Instant::now());
         let (mut requests, mut results) = (Vec::with_capacity(count), Vec::with_capacity(count));
-        let mut reply_bytes = 0;
+        let (mut reply_bytes, mut loaded) = (0, BTreeSet::new());
         uses.resize_with(count, KeyUse::default);
         // All at once, so that the store is asked for the keys side by side.
         let mut lookups = self.lookups();
@@ -144,7 +148,16 @@ impl Kem {
             let (id, key_use) = (operation.id, &mut uses[ticket as usize]);
             let request = match admission {
                 Ok(lookup) => {
-                    let item = (operation, named::arrival(lookup).await, &mut *key_use);
+                    let was_loading = matches!(lookup, Some(Lookup::Loading(_)));
+                    let stored = named::arrival(lookup).await;
+                    // The batch may be all that holds a key while it waits for the next.
+                    if was_loading
+                        && let Some(Ok(key)) = &stored
+                        && loaded.insert(Arc::as_ptr(key).addr())
+                    {
+                        claim.resize(claim.bytes() + key.size())?;
+                    }
+                    let item = (operation, stored, &mut *key_use);
                     intake.request(&self.pool, item, ticket, now, context.deadline)
                 }
                 Err(refusal) => Err(refusal),

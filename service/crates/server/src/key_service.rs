@@ -9,14 +9,16 @@ use kempool_pool::{Failure, Pool};
 use kempool_proto::v1::{self, key_service_server};
 use kempool_settings::Settings;
 use kempool_store::StoreError;
+use prost::Message;
 use tokio::{sync::Semaphore, task::JoinSet};
-use tonic::{Request, Response};
+use tonic::Request;
 
 use crate::{
     audited_action::AuditedAction,
     context::{CallContext, RpcResult},
     errors::ApiError,
     key_messages::{self as messages, Describing},
+    memory::beyond_call,
 };
 
 /// The most calls that may be under way at once.
@@ -55,8 +57,10 @@ pub(crate) async fn open(
     Ok(Some((keys, tasks)))
 }
 
-fn parts<T>(request: Request<T>) -> (CallContext, T) {
-    (CallContext::of(&request), request.into_inner())
+fn parts<T: Message>(request: Request<T>) -> (CallContext, T) {
+    let mut context = CallContext::of(&request);
+    context.request_bytes = request.get_ref().encoded_len();
+    (context, request.into_inner())
 }
 
 /// The response, and the version to audit.
@@ -80,11 +84,13 @@ impl KeyService {
     /// its audit line. `work` gives the response and the version that it concerns.
     async fn run<T, F>(&self, action: AuditedAction, work: impl FnOnce(Call) -> F) -> RpcResult<T>
     where
-        T: Send + 'static,
+        T: Message + 'static,
         F: Future<Output = Result<(T, u32), ApiError>> + Send + 'static,
     {
-        let admit = || {
+        let mut claim = action.context.account.empty_claim();
+        let mut admit = || {
             let keys = self.keys.clone().ok_or_else(ApiError::no_key_store)?;
+            claim.resize(beyond_call(action.context.request_bytes))?;
             let place = Arc::clone(&self.calls).try_acquire_owned();
             Ok::<_, ApiError>((keys, place.map_err(|_| KeyError::Busy)?))
         };
@@ -95,17 +101,19 @@ impl KeyService {
             context: action.context.clone(),
         });
         let task = tokio::spawn(async move {
-            let outcome = action.record(work.await).await;
+            // Only calls that change nothing have replies that are large enough to be refused.
+            let outcome = work.await.and_then(|(response, version)| {
+                claim.resize(beyond_call(response.encoded_len()))?;
+                Ok((response, version))
+            });
+            let outcome = action.record(outcome).await;
             drop(place);
-            outcome
+            outcome.map(|response| claim.attach(response))
         });
-        let response = task
-            .await
-            .map_err(|_| ApiError::from(Failure::Internal))??;
-        Ok(Response::new(response))
+        Ok((task.await).map_err(|_| ApiError::from(Failure::Internal))??)
     }
 
-    async fn change<T: Describing + Send + 'static>(
+    async fn change<T: Describing + Message + 'static>(
         &self,
         action: AuditedAction,
         change: Result<Change, ApiError>,

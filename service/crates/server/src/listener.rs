@@ -10,6 +10,7 @@ use std::{
 };
 
 use kempool_settings::Address;
+use socket2::SockRef;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixSocket, UnixStream},
@@ -18,6 +19,9 @@ use tokio::{
 };
 
 const BACKLOG: u32 = 4096;
+/// The kernel takes no more of a reply while this much is unsent. By default it takes megabytes for
+/// a peer that does not read, and counts them against the container. Bytes in flight are not limited.
+const UNSENT_BYTES: u32 = 16 << 10;
 /// The pause after a failure to accept, which usually means that descriptors have run out.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
@@ -124,6 +128,8 @@ impl Listener {
             Self::Tcp(listener) => {
                 let (socket, peer) = listener.accept().await?;
                 socket.set_nodelay(true)?;
+                // Some sandboxes lack this option.
+                (SockRef::from(&socket).set_tcp_notsent_lowat(UNSENT_BYTES)).ok();
                 Accepted::Tcp(socket, peer)
             }
             Self::Unix(listener, _) => Accepted::Unix(listener.accept().await?.0),

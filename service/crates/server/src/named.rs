@@ -42,7 +42,7 @@ pub(crate) fn look_up(keys: Option<&mut Lookups<'_>>, operation: &v1::Operation)
 pub(crate) async fn arrival(lookup: Option<Lookup>) -> Stored {
     Some(match lookup? {
         Lookup::Ready(key) => key,
-        Lookup::Loading(load) => load.await,
+        Lookup::Loading(load) => load.key().await,
     })
 }
 

@@ -103,6 +103,7 @@ impl Router {
             account: peer.account,
             principal: peer.principal,
             trace,
+            request_bytes: 0,
         };
         Ok(CheckedCall {
             head,
@@ -125,10 +126,11 @@ impl Router {
                 }
             }
         };
-        let (context, uri) = (call.context, call.head.uri.clone());
+        let (context, head) = (call.context, held::slim(call.head));
+        let uri = head.uri.clone();
         let body = authorisation::limit_body(call.admission, body);
         let body = arrivals::meter(body, &context.account, self.limits.request_bytes);
-        let mut request = Request::from_parts(call.head, body);
+        let mut request = Request::from_parts(head, body);
         request.extensions_mut().insert(context.clone());
 
         let response = deadline::enforce(&context, self.services.call(call.service, request)).await;

@@ -14,7 +14,7 @@ use kempool_pool::Pool;
 use kempool_settings::{Address, Settings};
 use prost::Message;
 use tokio::{
-    sync::{Semaphore, watch},
+    sync::watch,
     task::{AbortHandle, JoinSet},
     time::{sleep, timeout},
 };
@@ -26,7 +26,7 @@ use crate::{
     key_service,
     listener::Listener,
     logging,
-    memory::{self, Budget},
+    memory::{self, Budget, Connections},
     peer::{Authenticator, Trust},
     router::Router,
     security::Security,
@@ -125,19 +125,26 @@ impl Server {
 
         let stopping = watch::Sender::new(false);
         let budget = Budget::new(&settings.limits);
-        let fitting = tokio::spawn(memory::fit_to_limit(&budget, settings, keys.is_some()));
+        let connections = Connections::new(settings.limits.connections);
+        let fitting = tokio::spawn(memory::fit_to_limit(
+            settings,
+            Arc::clone(&budget),
+            Arc::clone(&connections),
+            keys.as_ref().map(|it| Arc::clone(&it.0)),
+        ));
         let authenticator = Authenticator::new(&security, &pool, &budget);
         let readiness = Readiness {
             is_stopping: Arc::default(),
             fitness,
         };
         let (probed, rest) = (readiness.clone(), Rest::new(&router, &stopping));
-        web.start(&authenticator, rest, Arc::new(move || probed.is_ready()));
+        let is_ready = Arc::new(move || probed.is_ready());
+        web.start(&authenticator, &connections, rest, is_ready);
         let ports = GrpcPorts {
             router: Arc::clone(&router),
             authenticator,
             trust: security.acceptor.clone().map_or(Trust::Local, Trust::Tls),
-            places: Arc::new(Semaphore::new(settings.limits.connections)),
+            connections,
         };
         for (listener, address) in listeners.into_iter().zip(&addresses) {
             tracing::info!(%address, "listening for gRPC");

@@ -32,6 +32,9 @@ use crate::{
     overload::RefusalPacer,
 };
 
+/// The limit on a request that holds only names. A call's own claim covers it, and its echo.
+const NAMES_BYTES: usize = 4 << 10;
+
 type Handler = Box<dyn Fn(GrpcRequest) -> BoxFuture<GrpcResponse, Infallible> + Send + Sync>;
 
 pub(crate) struct Services {
@@ -58,15 +61,17 @@ impl Services {
             refusals: Arc::new(RefusalPacer::new(Handle::current().metrics().num_workers())),
         });
         let keys = KeyService::new(Arc::clone(pool), settings.research_algorithms, keys);
+        let boards = PoolServiceServer::new(Boards(Arc::clone(pool)));
+        let checks = HealthServer::new(HealthService::from_health_reporter(health.clone()));
         let handlers = vec![
             route(kem.max_decoding_message_size(limits.request_bytes)),
             route(KeyServiceServer::new(keys)),
-            route(PoolServiceServer::new(Boards(Arc::clone(pool)))),
-            route(HealthServer::new(HealthService::from_health_reporter(
-                health.clone(),
-            ))),
-            route(reflection().build_v1().expect(VALID)),
-            route(reflection().build_v1alpha().expect(VALID)),
+            route(boards.max_decoding_message_size(NAMES_BYTES)),
+            route(checks.max_decoding_message_size(NAMES_BYTES)),
+            route((reflection().build_v1().expect(VALID)).max_decoding_message_size(NAMES_BYTES)),
+            route(
+                (reflection().build_v1alpha().expect(VALID)).max_decoding_message_size(NAMES_BYTES),
+            ),
         ];
         Self {
             handlers,

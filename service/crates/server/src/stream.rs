@@ -159,7 +159,8 @@ impl Results {
                         }
                         Ok((Some(Lookup::Loading(load)), key_use)) => {
                             self.waiting_bytes += operation.encoded_len();
-                            let item = load.map(move |key| (operation, Some(key), key_use, now));
+                            let item =
+                                async move { (operation, Some(load.key().await), key_use, now) };
                             self.waiting.push(item.boxed());
                         }
                         Err(error) => self.ready.push_back(replies::refusal(operation.id, error)),

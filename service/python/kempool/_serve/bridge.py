@@ -16,6 +16,9 @@ from kempool import _native
 #: The scope's key for the request's `_native.Exchange`.
 EXCHANGE = "kempool.exchange"
 
+#: Further requests wait on the Rust side, whose queue has a limit.
+_MAX_RUNNING = 16
+
 _log = logging.getLogger("http")
 
 
@@ -38,6 +41,8 @@ class Bridge:
             task = asyncio.create_task(self._answer(exchange))
             running.add(task)
             task.add_done_callback(running.discard)
+            if len(running) >= _MAX_RUNNING:
+                await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
 
     async def _answer(self, exchange: _native.Exchange) -> None:
         scope = {

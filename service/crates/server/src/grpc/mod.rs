@@ -23,13 +23,14 @@ use std::{
 use h2::{Ping, PingPong};
 use kempool_tls::Protocol;
 use tokio::{
-    sync::{Semaphore, watch},
+    sync::watch,
     time::{sleep, timeout},
 };
 use traffic::Traffic;
 
 use crate::{
     listener::{Listener, Socket},
+    memory::Connections,
     peer::{Authenticator, PeerSession, Trust},
     router::Router,
 };
@@ -48,19 +49,14 @@ pub(crate) struct GrpcPorts {
     pub(crate) router: Arc<Router>,
     pub(crate) authenticator: Arc<Authenticator>,
     pub(crate) trust: Trust,
-    /// One for each connection that may be open.
-    pub(crate) places: Arc<Semaphore>,
+    pub(crate) connections: Arc<Connections>,
 }
 
 impl GrpcPorts {
     /// Serves until `stopping` turns true. Every connection holds a receiver until it has ended.
     pub(crate) async fn serve(self, listener: Listener, stopping: watch::Receiver<bool>) {
         let serve_one = |accepted, mut stopping: watch::Receiver<bool>| {
-            let place = Arc::clone(&self.places).try_acquire_owned();
-            let (place, ports) = (
-                place.or(Err("limits.connections is reached"))?,
-                self.clone(),
-            );
+            let (place, ports) = (self.connections.open_grpc()?, self.clone());
             Ok(async move {
                 // Boxed, so that a connection does not keep the room that its handshake took.
                 let known = (ports.authenticator).authenticate(

@@ -11,22 +11,43 @@ use std::{
 
 use futures_util::task::AtomicWaker;
 use hyper::body::{Body as HttpBody, Bytes, Frame};
-use tonic::{Status, body::Body, codegen::http::request::Parts};
+use tonic::{
+    Status,
+    body::Body,
+    codegen::http::{HeaderName, HeaderValue, Request, request::Parts},
+};
 
 use super::GrpcResponse;
 use crate::{
     errors::ApiError,
-    memory::{Account, CALL_BYTES, Claim},
+    memory::{Account, CALL_BYTES, Claim, Use},
 };
+
+const ENCODING: &str = "grpc-encoding";
 
 pub(crate) fn admit(head: &Parts, account: &Arc<Account>) -> Result<Claim, ApiError> {
     let mut claim = account.empty_claim();
-    // A server that is full is still healthy.
-    match head.uri.path() {
-        "/grpc.health.v1.Health/Check" if claim.resize(CALL_BYTES).is_err() => {}
-        _ => claim.resize(CALL_BYTES)?,
+    match claim.resize(CALL_BYTES) {
+        // A server that is full is still healthy.
+        Err(_) if head.uri.path() == "/grpc.health.v1.Health/Check" => {
+            claim = account.claim_for(Use::HealthChecks);
+            claim.resize(CALL_BYTES)?;
+        }
+        other => other?,
     }
     Ok(claim)
+}
+
+/// A copy of the little that services read of a head. The head itself can take several times the
+/// call's claim, and its parts keep whole buffers of the connection alive.
+pub(crate) fn slim(head: Parts) -> Parts {
+    let (mut slim, ()) = Request::new(()).into_parts();
+    (slim.method, slim.version) = (head.method, head.version);
+    slim.uri = head.uri.path().parse().unwrap_or_default();
+    let encoding = head.headers.get(ENCODING);
+    let encoding = encoding.and_then(|it| HeaderValue::from_bytes(it.as_bytes()).ok());
+    (slim.headers).extend(encoding.map(|it| (HeaderName::from_static(ENCODING), it)));
+    slim
 }
 
 /// Keeps the call's claim and any that its handler attached until the reply has been handed over,

@@ -22,6 +22,13 @@ const SMALL_ALLOWANCE: usize = 3 * CALL_BYTES / 2;
 /// Longer messages may fill only three quarters of `limits.arriving_bytes`, so they never shut
 /// shorter ones out.
 const SHORT_MESSAGE_BYTES: usize = 64 << 10;
+/// What health checks may hold when their callers have no room of their own.
+const HEALTH_CHECK_BYTES: usize = 256 * CALL_BYTES;
+
+/// The part of a request and its answer that the call's own claim does not cover.
+pub(crate) fn beyond_call(bytes: usize) -> usize {
+    bytes.saturating_sub(CALL_BYTES / 2)
+}
 
 /// What memory is used for. Each use has a limit of its own, within the budget's.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,6 +40,8 @@ pub(crate) enum Use {
     /// HTTP/2's windows and tables. These only make a connection faster, so they are not counted
     /// against its caller.
     Connections,
+    /// Health checks of callers who are at their limit.
+    HealthChecks,
 }
 
 /// What all callers hold together.
@@ -41,7 +50,7 @@ pub(crate) struct Budget {
     arriving_limit: usize,
     held_limit: usize,
     /// By [`Use`].
-    used: [AtomicUsize; 3],
+    used: [AtomicUsize; 4],
     /// How many accounts have a full allowance.
     full_allowances: AtomicUsize,
 }
@@ -91,7 +100,8 @@ impl Budget {
     }
 
     pub(crate) fn metrics(&self) -> Vec<Metric> {
-        let uses = ["arriving", "held", "connections"].iter().zip(&self.used);
+        let uses = ["arriving", "held", "connections", "health_checks"];
+        let uses = uses.iter().zip(&self.used);
         let used = uses.map(|(name, used)| Sample::new(&[name], used.load(Relaxed) as f64));
         vec![
             Metric {
@@ -118,7 +128,7 @@ pub(crate) struct Account {
     budget: Arc<Budget>,
     allowance: usize,
     /// By [`Use`].
-    used: [AtomicUsize; 3],
+    used: [AtomicUsize; 4],
 }
 
 impl Account {
@@ -171,6 +181,7 @@ impl Account {
             Use::Connections => {
                 budget.used(purpose) <= limit.min(budget.held_limit) / 4 && budget.total() <= limit
             }
+            Use::HealthChecks => budget.used(purpose) <= HEALTH_CHECK_BYTES,
         };
         (fits.then_some(())).ok_or_else(|| ApiError::over_memory_budget(limit))
     }

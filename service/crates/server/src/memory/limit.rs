@@ -1,48 +1,11 @@
-//! Finds how much memory the process may use, and how much of that calls may have.
+//! Finds how much memory the process may use.
 
-use std::{fs, path::Path, sync::Arc, time::Duration};
+use std::{fs, path::Path};
 
-use kempool_settings::Settings;
 use rustix::process::{Resource, getrlimit};
-use tokio::time::sleep;
-
-use super::Budget;
-
-/// What the process takes with no caller: Python, the code, and the queues of logs and traces.
-const PROCESS_BYTES: usize = 96 << 20;
-/// What a connection takes outside the budget: its buffers, and its caller's allowance.
-const CONNECTION_BYTES: usize = 160 << 10;
-/// A container's limit can be changed while it runs.
-const POLL: Duration = Duration::from_secs(1);
-
-/// Sets the budget's limit at once, and returns a task that keeps it current.
-pub(crate) fn fit_to_limit(
-    budget: &Arc<Budget>,
-    settings: &Settings,
-    has_store: bool,
-) -> impl Future<Output = ()> + use<> {
-    let cache = usize::from(has_store) * settings.store.cache_bytes;
-    let reserved = (settings.limits.connections.saturating_mul(CONNECTION_BYTES))
-        .saturating_add(PROCESS_BYTES + cache);
-    let (budget, given) = (Arc::clone(budget), settings.limits.memory_bytes);
-    let fit = move || budget.set_limit(for_calls(given.unwrap_or_else(system_limit), reserved));
-    fit();
-    async move {
-        loop {
-            sleep(POLL).await;
-            fit();
-        }
-    }
-}
-
-/// At most a third, since the allocator keeps freed memory for a while. At least a fifth, since a
-/// small server seldom has all of its connections open and its cache full.
-fn for_calls(memory: usize, reserved: usize) -> usize {
-    (memory.saturating_sub(reserved)).clamp(memory / 5, memory / 3)
-}
 
 /// The least of the control group's limit, `RLIMIT_DATA` and the machine's memory.
-fn system_limit() -> usize {
+pub(super) fn system_limit() -> usize {
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let limits = [
         cgroup_limit(Path::new("/sys/fs/cgroup"), &groups),

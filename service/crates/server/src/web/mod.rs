@@ -29,6 +29,7 @@ use tokio::{
 
 use crate::{
     listener::Listener,
+    memory::Connections,
     peer::{Authenticator, Trust},
     security::Security,
 };
@@ -84,6 +85,7 @@ impl Web {
     pub(crate) fn start(
         &mut self,
         authenticator: &Arc<Authenticator>,
+        connections: &Arc<Connections>,
         rest: Rest,
         is_ready: Arc<dyn Fn() -> bool + Send + Sync>,
     ) {
@@ -96,7 +98,8 @@ impl Web {
                 is_ready: Arc::clone(&is_ready),
             });
             let (authenticator, closing) = (Arc::clone(authenticator), self.closing.subscribe());
-            (self.thread).spawn(serve(listener, port, authenticator, closing));
+            let connections = Arc::clone(connections);
+            (self.thread).spawn(serve(listener, port, authenticator, connections, closing));
         }
     }
 
@@ -105,7 +108,7 @@ impl Web {
         &self.addresses
     }
 
-    /// Blocks until the next request for a page. Gives `None` once, when the server has stopped.
+    /// Blocks until the next request for a page. Gives `None` once the server has stopped.
     pub fn next(&self) -> Option<Exchange> {
         self.pages.next()
     }
@@ -130,12 +133,14 @@ async fn serve(
     listener: Listener,
     port: Arc<HttpPort>,
     authenticator: Arc<Authenticator>,
+    connections: Arc<Connections>,
     closing: watch::Receiver<bool>,
 ) {
     // One for each port, so that a crowd at one leaves the other alone.
     let lobby = Arc::new(Lobby::default());
     let serve_one = |accepted, mut closing: watch::Receiver<bool>| {
         let (place, port, authenticator) = (lobby.enter(), port.clone(), authenticator.clone());
+        let counted = connections.open_http();
         Ok(async move {
             let served = async {
                 let protocol = Protocol::Http;
@@ -153,6 +158,7 @@ async fn serve(
                 () = served => {}
                 () = place.pushed_out() => {}
             }
+            drop(counted);
         })
     };
     listener.serve(closing, serve_one).await;

@@ -1,6 +1,10 @@
 //! Hands requests for pages and metrics to the application, which is Python's. It gets no bodies.
 
-use std::sync::{Mutex, PoisonError, mpsc};
+use std::sync::{
+    Mutex, PoisonError,
+    atomic::{AtomicBool, Ordering::SeqCst},
+    mpsc,
+};
 
 use hyper::http::request::Parts;
 use kempool_access::Right;
@@ -9,7 +13,7 @@ use tokio::sync::oneshot;
 use super::error::{WebError, WebResponse};
 use crate::peer::{Peer, Trust};
 
-const MAX_WAITING_REQUESTS: usize = 1024;
+const MAX_WAITING_REQUESTS: usize = 256;
 
 /// A request that waits for the application.
 pub struct Exchange {
@@ -49,9 +53,10 @@ impl PageCaller {
 }
 
 pub(super) struct Pages {
-    /// `None` says that no more will come.
+    /// `None` only wakes the receiver.
     sender: mpsc::SyncSender<Option<Exchange>>,
     receiver: Mutex<mpsc::Receiver<Option<Exchange>>>,
+    is_closed: AtomicBool,
     public_status: bool,
 }
 
@@ -61,6 +66,7 @@ impl Pages {
         Self {
             sender,
             receiver: receiver.into(),
+            is_closed: AtomicBool::new(false),
             public_status,
         }
     }
@@ -87,12 +93,20 @@ impl Pages {
         (replied.await).map_err(|_| WebError::plain(500, "the request was not answered"))
     }
 
+    /// Passes over requests whose senders have hung up.
     pub(super) fn next(&self) -> Option<Exchange> {
         let receiver = self.receiver.lock().unwrap_or_else(PoisonError::into_inner);
-        receiver.recv().ok()?
+        while !self.is_closed.load(SeqCst) {
+            let exchange = receiver.recv().ok()??;
+            if !exchange.reply.is_closed() {
+                return Some(exchange);
+            }
+        }
+        None
     }
 
     pub(super) fn close(&self) {
+        self.is_closed.store(true, SeqCst);
         self.sender.try_send(None).ok();
     }
 }
