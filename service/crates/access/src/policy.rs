@@ -191,7 +191,12 @@ fn identity(text: &str) -> Result<Pattern, String> {
             "a DNS name, which may begin with *.",
         ),
         "token" => (
-            plain((name.strip_suffix(":*").or(name.strip_suffix("/*"))).unwrap_or(name)),
+            plain(
+                [":*", "/*"]
+                    .iter()
+                    .find_map(|end| name.strip_suffix(end))
+                    .unwrap_or(name),
+            ),
             "a token's subject, which may end in :* or /*",
         ),
         "uid" => (

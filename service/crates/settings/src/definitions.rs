@@ -80,6 +80,13 @@ define! {
     tls.revoked = "", Value::file;
     tls.allow_classical = "false", Value::boolean;
 
+    board_tls.certificate = "", Value::file;
+    board_tls.key = "", Value::file;
+    board_tls.ca = "", Value::file;
+    board_tls.revoked = "", Value::file;
+    board_tls.name = "", |value| Ok(value.optional()?.map(String::from));
+    board_tls.allow_classical = "false", Value::boolean;
+
     tokens.issuer = "", |value| Ok(value.optional()?.map(String::from));
     tokens.audience = "", |value| Ok(value.optional()?.map(String::from));
     tokens.ca = "", Value::file;
@@ -89,13 +96,6 @@ define! {
         time if (1..=3600).contains(&time.as_secs()) => Ok(time),
         _ => Err("expected a time from 1s to 1h".into()),
     };
-
-    board_tls.certificate = "", Value::file;
-    board_tls.key = "", Value::file;
-    board_tls.ca = "", Value::file;
-    board_tls.revoked = "", Value::file;
-    board_tls.name = "", |value| Ok(value.optional()?.map(String::from));
-    board_tls.allow_classical = "false", Value::boolean;
 
     limits.memory_bytes = "auto", Value::memory;
     limits.request_items = "4096", |value| value.count(1..=65_536);
