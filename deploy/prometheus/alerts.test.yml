@@ -222,6 +222,23 @@ tests:
         eval_time: 7m
         exp_samples: [{ labels: '{instance="a"}', value: 1 }]
 
+  - name: "KempoolIssuerUnreachable: a short outage does not count"
+    interval: 1m
+    input_series:
+      - series: kempool_issuer_fetches_total{instance="a", result="failed"}
+        values: 0+20x20
+      - series: kempool_issuer_fetches_total{instance="b", result="failed"}
+        values: 0 20 40x19
+      - series: kempool_issuer_fetches_total{instance="b", result="ok"}
+        values: 0+1x20
+    promql_expr_test:
+      - expr: &issuerunreachable count by (instance, board, address, reason) (ALERTS{alertname="KempoolIssuerUnreachable", alertstate="firing"})
+        eval_time: 5m
+        exp_samples: []
+      - expr: *issuerunreachable
+        eval_time: 13m
+        exp_samples: [{ labels: '{instance="a"}', value: 1 }]
+
   - name: "KempoolAuditFailing: after a minute"
     interval: 1m
     input_series:

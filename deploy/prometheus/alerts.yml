@@ -102,6 +102,14 @@ groups:
           summary: "{{ $labels.instance }} refuses its changed {{ $labels.setting }} files, and goes by the old ones."
           action: Mend the file that the log names, before any restart, since the server cannot start with it.
 
+      - alert: KempoolIssuerUnreachable
+        expr: increase(kempool_issuer_fetches_total{result="failed"}[2m]) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot fetch the token issuer's keys. Those that it has serve for 24 hours."
+          action: Mend the address, the authority or the network policy, as the server's log says.
+
       - alert: KempoolAuditFailing
         expr: kempool_audit_failing == 1
         for: 1m
@@ -123,4 +131,4 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Callers are refused more than once a second, with {{ $labels.reason }}."
-          action: Find them in the audit log. Mend their certificate or grant, or block them.
+          action: Find them in the audit log. Mend their certificate, token or grant, or block them.

@@ -142,10 +142,10 @@ def rendered(values, *flags):
     return {(each["kind"], each["metadata"]["name"]): each for each in objects}
 
 
-def documented_values():
-    """The example in the manual."""
+def documented_values(start="image:"):
+    """The example in the manual that begins so."""
     manual = (ROOT / "docs/deployment.md").read_text()
-    return yaml.safe_load(manual.split("```yaml\n")[1].split("```")[0])
+    return yaml.safe_load(start + manual.split(f"```yaml\n{start}")[1].split("```")[0])
 
 
 def pod_files(objects, name, pki, url, folder):

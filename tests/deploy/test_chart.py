@@ -3,8 +3,10 @@
 import contextlib
 import json
 import secrets
+import shutil
 import subprocess
 
+import grpc
 import pytest
 import yaml
 from cryptography.hazmat.primitives import serialization
@@ -23,11 +25,13 @@ from deploy_rig import (
     pod_files,
     rendered,
 )
+from kempool.v1 import kem_pb2, kem_pb2_grpc
 from testkit.programs import from_conda
 from testkit.secured import plain_request
 from testkit.serving import BIN, PATIENCE, environment
 
 VALUES = documented_values()
+TOKENS = VALUES | documented_values("tokens:")
 VIRTUAL = {"replicas": 2, "image": {"repository": "board"}, "secretName": "kempool-boards"}
 EVERYTHING = VALUES | {
     "virtualBoards": VIRTUAL,
@@ -60,6 +64,8 @@ def test_all_missing_values_are_named_at_once():
         ({"maxConnectionAge": "5 minutes"}, "maxConnectionAge"),
         ({"grants": [{"who": "uri:*"}]}, "allow"),
         ({"settings": {"pool": {"workers": 2}}}, "settings/pool"),
+        ({"tokens": TOKENS["tokens"]}, "networkPolicy.issuer: without it"),
+        ({"tokens": {"jwksUrl": "https://127.0.0.1/keys"}}, "tokens.fromCluster: false"),
         ({"settings": {"tls.key": "/elsewhere"}}, "settings.tls.key: the chart sets this"),
     ],
 )
@@ -81,6 +87,20 @@ def test_an_empty_list_of_peers_admits_nobody():
     assert not policy["ingress"]
     open_to_all = [rule for rule in policy["egress"] if not rule.get("to")]
     assert {port["port"] for rule in open_to_all for port in rule["ports"]} == {53}
+
+
+@pytest.mark.parametrize("authority", ["", "our-ca"])
+def test_another_issuer_is_never_shown_a_token_of_the_cluster(authority):
+    tokens = {"issuer": "https://127.0.0.1", "fromCluster": False, "caConfigMap": authority}
+    objects = rendered(TOKENS | {"tokens": tokens})
+    config = objects["ConfigMap", "kempool"]["data"]["kempool.toml"]
+    folder = "/etc/kempool/issuer/" if authority else "/etc/ssl/certs/"
+    assert f'tokens.ca = "{folder}' in config
+    assert "bearer_token_file" not in config
+    assert "serviceAccountToken" not in str(objects["Deployment", "kempool"])
+    assert ("our-ca" in str(objects["Deployment", "kempool"])) == bool(authority)
+    rule = {"to": TOKENS["networkPolicy"]["issuer"], "ports": [{"port": 443}, {"port": 6443}]}
+    assert rule in objects["NetworkPolicy", "kempool"]["spec"]["egress"]
 
 
 def test_each_selector_finds_its_own_pods_alone():
@@ -156,7 +176,8 @@ def kubeconfig(tmp_path):
     api += [f"--bind-address={host}", f"--advertise-address={host}", "--cert-dir=certificates"]
     api += ["--token-auth-file=tokens", "--endpoint-reconciler-type=none"]
     api += ["--service-account-key-file=key", "--service-account-signing-key-file=key"]
-    api += ["--service-account-issuer=test", "--service-cluster-ip-range=10.96.0.0/24"]
+    api += [f"--service-account-issuer={TOKENS['tokens']['issuer']}", "--authorization-mode=RBAC"]
+    api += ["--service-cluster-ip-range=10.96.0.0/24"]
     cluster = {"server": f"https://{host}:6443"}
     cluster["certificate-authority"] = f"{tmp_path}/certificates/apiserver.crt"
     config = {
@@ -195,7 +216,7 @@ def test_a_kube_apiserver_accepts_the_chart_under_restricted_pod_security(kubeco
         return done.stderr
 
     nobody = {"networkPolicy": {"clients": [], "monitoring": []}, "boards": {}}
-    for values in (VALUES, VALUES | nobody, EVERYTHING):
+    for values in (VALUES, VALUES | nobody, TOKENS, EVERYTHING):
         objects = rendered(values)
         assert complaints(objects) == ""
 
@@ -212,3 +233,63 @@ def test_a_kube_apiserver_accepts_the_chart_under_restricted_pod_security(kubeco
         assert "Warning" not in helm(verb, *target, values=values).stderr
     assert kubectl(kubeconfig, "get", "jobs", "--output=name").stdout == ""
     assert len(kubectl(kubeconfig, "get", "deployments", "--output=name").stdout.split()) == 2
+
+
+@pytest.mark.full
+def test_a_server_of_the_chart_admits_a_kube_apiservers_tokens(tmp_path, kubeconfig, pki, database):
+    def output(*words, **options):
+        done = kubectl(kubeconfig, *words, **options)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    objects, host = rendered(TOKENS | {"boards": {}}), new_host()
+    for namespace in "kem", "web":
+        output("create", "namespace", namespace)
+    output("create", "--filename=-", objects=[objects["ServiceAccount", "kempool"]])
+    output("create", "serviceaccount", "shop", "--namespace=web")
+    cluster = json.loads(kubeconfig.read_text())["clusters"][0]["cluster"]
+
+    def moved(text):
+        text = text.replace("https://kubernetes.default.svc/", f"{cluster['server']}/")
+        return text.replace("/etc/kempool", f"{tmp_path}/etc/kempool").replace("0.0.0.0", host)
+
+    config = objects["ConfigMap", "kempool"]["data"]
+    config["kempool.toml"] = moved(config["kempool.toml"])
+    assert f'jwks_url = "{cluster["server"]}/' in config["kempool.toml"]
+    container, variables, mounts = pod_files(objects, "kempool", pki, database.url, tmp_path)
+    # What a kubelet would project, but at first with a token that the API server does not know.
+    shutil.copy(cluster["certificate-authority"], mounts["/etc/kempool/issuer"] / "ca.crt")
+    (own_token := mounts["/etc/kempool/issuer"] / "token").write_text("unknown")
+    variables = dict(Replica.PATIENT) | {name: moved(text) for name, text in variables.items()}
+    variables["XDG_DATA_HOME"] = f"{tmp_path}/var/lib"
+    command = [BIN / "kempool", *map(moved, container["args"])]
+
+    def refusal(token):
+        credentials = grpc.composite_channel_credentials(
+            grpc.ssl_channel_credentials((pki.folder / "ca.pem").read_bytes()),
+            grpc.access_token_call_credentials(token),
+        )
+        options = [("grpc.enable_http_proxy", 0), ("grpc.ssl_target_name_override", "kem.test")]
+        with grpc.secure_channel(f"{host}:7443", credentials, options) as channel:
+            request = kem_pb2.EncapsulateRequest(key_name="web/absent")
+            error = kem_pb2_grpc.KemServiceStub(channel).Encapsulate.future(request, PATIENCE)
+            return error.code().name, error.details()
+
+    with Daemon(command, tmp_path / "log", env=environment(**variables)) as server:
+        server.wait_for(
+            lambda: "status 401" in server.log and '"ready: ' in server.log, "a refusal"
+        )
+        account = objects["Deployment", "kempool"]["spec"]["template"]["spec"]["serviceAccountName"]
+        own_token.write_text(output("create", "token", account))
+        server.wait_for(lambda: "fetched the issuer's keys" in server.log, "the keys")
+
+        shop = ["create", "token", "shop", "--namespace=web"]
+        assert refusal(output(*shop, "--audience=kempool"))[0] == "NOT_FOUND"
+        identity = '"identity":"token:system:serviceaccount:web:shop"'
+        server.wait_for(lambda: identity in server.log, "the audit line")
+        code, message = refusal(output(*shop))
+        assert (code, "another audience" in message) == ("UNAUTHENTICATED", True)
+        code, message = refusal(output("create", "token", account, "--audience=kempool"))
+        assert code == "PERMISSION_DENIED"
+        assert "token:system:serviceaccount:kem:kempool lacks" in message
+        assert "eyJ" not in server.log

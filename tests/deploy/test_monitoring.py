@@ -12,6 +12,7 @@ import yaml
 
 import kempool
 from deploy_rig import ALG, DEPLOY, Daemon, Replica, listens, new_host
+from testkit.issuer import Issuer
 from testkit.programs import from_debian
 from testkit.serving import PATIENCE, ROOT, run, wait_until
 from testkit.terminators import edited
@@ -98,7 +99,12 @@ class Prometheus(Daemon):
 def server(tmp_path_factory, pki, cluster, boards):
     place = tmp_path_factory.mktemp("scraped"), new_host()
     settings = {"KEMPOOL_RESEARCH_ALGORITHMS": "all"}
-    with Replica(*place, pki, pki.new_store(cluster), boards, **settings) as running:
+    with (
+        Issuer(place[0] / "issuer") as issuer,
+        Replica(
+            *place, pki, pki.new_store(cluster), boards, **settings | issuer.settings
+        ) as running,
+    ):
         running.wait_for_boards()
         running.client.create_key("stored", ALG)
         yield running

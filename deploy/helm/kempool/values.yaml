@@ -24,6 +24,20 @@ store:
   # change as an install (Argo CD, `helm template`), turn it off after the first time.
   create: true
 
+# Workload tokens, which callers may show in place of certificates.
+tokens:
+  # Turns them on: the `iss` of every token. This cluster's is in the output of
+  # `kubectl get --raw /.well-known/openid-configuration`.
+  issuer: ""
+  audience: kempool
+  # Whether the issuer is this cluster. The servers then get a service account with no role of its
+  # own, and fetch the keys from the API server with that account's token.
+  fromCluster: true
+  # For any other issuer: the address of its keys, by default found by OIDC discovery,
+  jwksUrl: ""
+  # and a ConfigMap whose ca.crt vouches for that host, by default the image's public authorities.
+  caConfigMap: ""
+
 # Required: the policy's grants, each with `who` and `allow`, and perhaps `keys`, `rate` and
 # `burst`. A change reaches running servers without a restart.
 grants: []
@@ -82,6 +96,10 @@ networkPolicy:
   database:
     - podSelector: {}
   databasePort: 5432
+  # Required with tokens.issuer: where its keys are. For this cluster, give an ipBlock with the
+  # addresses that `kubectl -n default get endpointslice kubernetes` shows.
+  issuer: []
+  issuerPorts: [443, 6443]
 
 disruptionBudget:
   enabled: true

@@ -97,7 +97,21 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
   "board_tls.ca" "/etc/kempool/tls/ca.crt"
   "board_tls.name" .Values.boards.tlsName
 -}}
-{{- range concat (keys $own) (list "listen" "http" "https" "store.url" "store.master_key" "virtual_boards") -}}
+{{- with .Values.tokens -}}
+{{- if .issuer -}}
+{{- $_ := set $own "tokens.issuer" .issuer -}}
+{{- $_ = set $own "tokens.audience" .audience -}}
+{{- $_ = set $own "tokens.jwks_url" .jwksUrl -}}
+{{- $_ = set $own "tokens.ca" "/etc/kempool/issuer/ca.crt" -}}
+{{- if .fromCluster -}}
+{{- $_ = set $own "tokens.jwks_url" "https://kubernetes.default.svc/openid/v1/jwks" -}}
+{{- $_ = set $own "tokens.bearer_token_file" "/etc/kempool/issuer/token" -}}
+{{- else if not .caConfigMap -}}
+{{- $_ = set $own "tokens.ca" "/etc/ssl/certs/ca-certificates.crt" -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- range concat (keys $own) (list "listen" "http" "https" "store.url" "store.master_key" "tokens.issuer" "virtual_boards") -}}
 {{- if hasKey $.Values.settings . -}}
 {{- fail (printf "settings.%s: the chart sets this; see values.yaml for the value that does" .) -}}
 {{- end -}}

@@ -16,6 +16,12 @@
 {{- if and .boards.addresses .networkPolicy.enabled (not .boards.cidrs) -}}
 {{- $missing = append $missing "boards.cidrs: without them, the network policy cuts off boards.addresses" -}}
 {{- end -}}
+{{- if and .tokens.issuer .networkPolicy.enabled (not .networkPolicy.issuer) -}}
+{{- $missing = append $missing "networkPolicy.issuer: without it, the network policy cuts off the issuer's keys" -}}
+{{- end -}}
+{{- if and .tokens.fromCluster (or .tokens.jwksUrl .tokens.caConfigMap) -}}
+{{- $missing = append $missing "tokens.fromCluster: false, since tokens.jwksUrl and tokens.caConfigMap are for other issuers" -}}
+{{- end -}}
 {{- if and .virtualBoards.replicas (not .virtualBoards.image.repository) -}}
 {{- $missing = append $missing "virtualBoards.image.repository: where you pushed the board's image" -}}
 {{- end -}}

@@ -22,6 +22,13 @@ spec:
     {{- end }}
   egress:
     {{- include "kempool.storeEgress" . | nindent 4 }}
+    {{- if and .Values.tokens.issuer .Values.networkPolicy.issuer }}
+    - to: {{ toJson .Values.networkPolicy.issuer }}
+      ports:
+        {{- range .Values.networkPolicy.issuerPorts }}
+        - port: {{ . }}
+        {{- end }}
+    {{- end }}
     {{- if and .Values.boards.addresses .Values.boards.cidrs }}
     - to:
         {{- range .Values.boards.cidrs }}

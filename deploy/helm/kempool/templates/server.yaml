@@ -1,5 +1,18 @@
 {{- $name := include "kempool.name" . }}
 {{- $server := list . "server" }}
+{{- $tokens := .Values.tokens }}
+{{- $hasAccount := and $tokens.issuer $tokens.fromCluster }}
+{{- $hasIssuerFiles := and $tokens.issuer (or $tokens.fromCluster $tokens.caConfigMap) }}
+{{- if $hasAccount }}
+# It needs no role: by default, every service account may read the cluster's public keys.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  labels: {{- include "kempool.labels" $server | nindent 4 }}
+automountServiceAccountToken: false
+---
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -27,6 +40,9 @@ spec:
         {{- end }}
     spec:
       {{- include "kempool.pod" . | nindent 6 }}
+      {{- if $hasAccount }}
+      serviceAccountName: {{ $name }}
+      {{- end }}
       terminationGracePeriodSeconds: {{ add .Values.shutdown.delaySeconds .Values.shutdown.graceSeconds 5 }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
@@ -74,6 +90,9 @@ spec:
             - { name: config, mountPath: /etc/kempool/config, readOnly: true }
             - { name: tls, mountPath: /etc/kempool/tls, readOnly: true }
             - { name: store, mountPath: /etc/kempool/store, readOnly: true }
+            {{- if $hasIssuerFiles }}
+            - { name: issuer, mountPath: /etc/kempool/issuer, readOnly: true }
+            {{- end }}
             - { name: data, mountPath: /var/lib/kempool }
             - { name: tmp, mountPath: /tmp }
       volumes:
@@ -84,6 +103,17 @@ spec:
           secret:
             secretName: {{ .Values.tls.secretName | quote }}
             defaultMode: 0440
+        {{- if $hasIssuerFiles }}
+        - name: issuer
+          projected:
+            defaultMode: 0440
+            sources:
+              - configMap:
+                  name: {{ $tokens.caConfigMap | default "kube-root-ca.crt" | quote }}
+              {{- if $hasAccount }}
+              - serviceAccountToken: { path: token, expirationSeconds: 3600 }
+              {{- end }}
+        {{- end }}
         {{- include "kempool.storeVolumes" . | nindent 8 }}
 ---
 apiVersion: v1
