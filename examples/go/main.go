@@ -1,6 +1,8 @@
 // A key exchange through kempool. With buf on PATH:
 //
 //	go generate && go run . 127.0.0.1:7443
+//
+// credentials.go has the variables for TLS and for a token.
 package main
 
 //go:generate buf generate
@@ -15,7 +17,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 
 	kempool "example/gen/kempool/v1"
 )
@@ -53,9 +54,11 @@ func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("usage: example HOST:PORT | unix:PATH")
 	}
-	// Plain text is for loopback and Unix sockets. Elsewhere use credentials.NewTLS, with a
-	// client certificate.
-	connection, err := grpc.NewClient(os.Args[1], grpc.WithTransportCredentials(insecure.NewCredentials()))
+	options, err := dialOptions()
+	if err != nil {
+		log.Fatal(err)
+	}
+	connection, err := grpc.NewClient(os.Args[1], options...)
 	if err != nil {
 		log.Fatal(err)
 	}

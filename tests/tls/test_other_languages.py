@@ -22,7 +22,7 @@ def test_go(service, here):
 
 def test_go_sources_are_formatted():
     gofmt = from_conda("go").with_name("gofmt")
-    assert run("-l", ROOT / "examples/go/main.go", ROOT / "tests", program=gofmt).stdout == ""
+    assert run("-l", ROOT / "examples/go", ROOT / "tests", program=gofmt).stdout == ""
 
 
 def test_grpcurl(with_board):

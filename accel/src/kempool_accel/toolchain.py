@@ -65,6 +65,7 @@ class Package:
 
 PACKAGES = {
     "buf": Package("1.66.*"),
+    "curl": Package("8.*"),
     "docker-compose": Package("5.*"),
     "etcd": Package("3.*"),
     "go": Package("1.26.*", ("gcc*", "gxx*", "gfortran*")),
@@ -76,6 +77,9 @@ PACKAGES = {
     "kubernetes-server": Package("1.34.*"),
     "maven": Package("3.*"),
     "nginx": Package("1.31.*"),
+    "nodejs": Package("26.*"),
+    "nodejs-20": Package("20.*", name="nodejs"),
+    "openjdk": Package("25.*"),
     "openssl": Package("3.6.*"),
     "openssl-4": Package("4.0.*", name="openssl"),
     "postgresql": Package("17.*"),
