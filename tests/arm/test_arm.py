@@ -9,12 +9,15 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 import arm_worker
 from arm_support import script
 from kempool import _native
 from test_acvp import cases
 from testkit import keys, leda, mceliece, nist
+from testkit.proxies import Proxy
+from testkit.secured import Secured, plain_request
 from testkit.serving import ALGORITHMS, FIRST_START, ROOT, Server, run
 
 HERE = Path(__file__).parent
@@ -159,3 +162,22 @@ def test_the_server_answers_from_the_agent_beside_it_and_with_a_stored_key(
         opened = client.decapsulate_by_name("mine", sent.key_version, sent.ciphertext)
         assert opened.shared_secret == sent.shared_secret
         assert server.metric("kempool_operations_total") >= 3
+
+
+def test_the_command_line_and_the_proxy_work_over_mutual_tls(installed, tmp_path):
+    kempool = script(tmp_path / "kempool", installed.python, "-m", "kempool")
+    store = {"KEMPOOL_STORE_MASTER_KEY": "07" * 32}
+    with Secured(tmp_path, env=store) as server:
+        tls = server.ca.issue("test://admin", key=Ed25519PrivateKey.generate())
+        link = ["--ca", tls.ca, "--cert", tls.certificate, "--cert-key", tls.key]
+
+        def command(line):
+            return server.run(*line.split(), *link, program=kempool, cwd=tmp_path).stdout
+
+        command("key create mine --alg ML-KEM-768")
+        sent = server.client.encapsulate_by_name("mine")
+        (tmp_path / "ct").write_bytes(sent.ciphertext)
+        printed = command("decap --key mine --ciphertext ct")
+        assert printed.strip() == sent.shared_secret.hex()
+        with Proxy(tmp_path, "--server", server.address, *link, program=kempool) as proxy:
+            assert plain_request(proxy.address, "GET", "/v1/key/get-key?name=mine")[0] == 200

@@ -12,6 +12,7 @@ import pytest
 from kempool._cli import main
 from testkit.manual import PAGES, assert_secrets_agree, blocks, paste
 from testkit.programs import from_conda, from_debian
+from testkit.proxies import Proxy
 from testkit.serving import BIN, PATIENCE, ROOT, environment, free_port, wait_until
 
 
@@ -85,6 +86,11 @@ def test_the_trial_of_mutual_tls(here):
             paste(session, KEMPOOL_SERVER=address)
             application = application.replace("127.0.0.1:7443", address)
             said = paste(f"python -c {shlex.quote(application)}")
+            start, call = blocks("docs/proxy.md")
+            start = start.replace("127.0.0.1:7443", address).replace(":7480", ":0")
+            _, _, _, socket, *flags = start.replace("\\", "").split()
+            with Proxy(here, *flags, listen=socket):
+                assert "shared_secret" in paste(call)
         finally:
             server.terminate()
             server.wait(PATIENCE)

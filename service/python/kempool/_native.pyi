@@ -184,6 +184,18 @@ class Channel:
     def close(self) -> None: ...
 
 @final
+class Proxy:
+    """A proxy on a thread of its own. Raises SettingsError or ServerError if it cannot start."""
+
+    def __new__(
+        cls, listen: Sequence[str], socket_mode: int, servers: str, tls: Tls | None, timeout: float
+    ) -> Proxy: ...
+    @property
+    def addresses(self) -> list[str]: ...
+    def stop(self) -> None:
+        """Takes no more connections, and waits a while for open calls."""
+
+@final
 class Server:
     """The gRPC server and its pool, on threads of their own. Logs JSON lines to stderr."""
 

@@ -12,10 +12,7 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use tokio::{
-    io::{AsyncRead, AsyncWrite, ReadBuf},
-    net::UnixStream,
-};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 const PREFACE_BYTES: usize = 24;
 const FRAME_HEADER_BYTES: usize = 9;
@@ -28,15 +25,15 @@ const PRIORITY_BYTES: usize = 5;
 const NAME: &[u8] = b":authority";
 const NAME_INDEX: usize = 1;
 
-/// A Unix socket whose incoming `:authority` values are mended.
-pub struct AnyAuthority {
-    socket: UnixStream,
+/// A socket whose incoming `:authority` values are mended.
+pub struct AnyAuthority<S> {
+    socket: S,
     scanner: Scanner,
 }
 
-impl AnyAuthority {
+impl<S> AnyAuthority<S> {
     /// For a connection that has just been accepted.
-    pub fn new(socket: UnixStream) -> Self {
+    pub fn new(socket: S) -> Self {
         Self {
             socket,
             scanner: Scanner::new(),
@@ -222,7 +219,7 @@ impl Field {
     }
 }
 
-impl AsyncRead for AnyAuthority {
+impl<S: AsyncRead + Unpin> AsyncRead for AnyAuthority<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -235,7 +232,7 @@ impl AsyncRead for AnyAuthority {
     }
 }
 
-impl AsyncWrite for AnyAuthority {
+impl<S: AsyncWrite + Unpin> AsyncWrite for AnyAuthority<S> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,

@@ -5,6 +5,7 @@ mod client;
 mod heap;
 mod jobs;
 mod loadtest;
+mod proxy;
 mod server;
 mod settings;
 mod sizing;
@@ -82,6 +83,7 @@ mod _native {
             sample_jobs,
         },
         loadtest::{LoadProgress, LoadTarget, LoadTest, UnreachableError},
+        proxy::Proxy,
         server::{Metric, Sample, Server, flush_log, log},
         settings::Settings,
         sizing::{OperationCost, measure_cost},

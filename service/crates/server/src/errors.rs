@@ -230,6 +230,17 @@ impl ApiError {
         Self::over_limit(Reason::QueueFull, "limits.memory_bytes", problem, advice)
     }
 
+    pub(crate) fn proxy_full(limit: usize) -> Self {
+        let problem =
+            format!("the proxy's {limit} bytes for messages are full; retry after a pause");
+        Self::new(Reason::QueueFull, problem)
+    }
+
+    pub(crate) fn too_large_for_proxy(limit: usize) -> Self {
+        let problem = format!("the request is too large: a proxy takes at most {limit} bytes");
+        Self::new(Reason::RequestTooLarge, problem)
+    }
+
     pub(crate) fn order_failed(board: &str, error: OrderError) -> Self {
         let board = quoted(board);
         match error {

@@ -21,6 +21,7 @@ mod memory;
 mod named;
 mod overload;
 mod peer;
+mod proxy;
 mod replies;
 mod requests;
 mod revocation;
@@ -36,6 +37,7 @@ mod web;
 pub use descriptors::descriptors;
 pub use hyper::header::HeaderName;
 pub use logging::{flush_log, log_to_stderr};
+pub use proxy::Proxy;
 pub use server::Server;
 pub use web::{Exchange, PageCaller, Web, WebError, WebResponse};
 

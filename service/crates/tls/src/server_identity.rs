@@ -1,6 +1,6 @@
 //! Which server a client expects, and the check of a certificate against that.
 
-use std::{str::FromStr, sync::Arc};
+use std::{slice, str::FromStr, sync::Arc};
 
 use rustls::{
     CertificateError::{NotValidForName, NotValidForNameContext},
@@ -16,7 +16,7 @@ use rustls::{
 };
 use webpki::EndEntityCert;
 
-use crate::{TlsError, failure};
+use crate::{TlsError, failure, unsupported_constraint};
 
 const SPIFFE: &str = "spiffe://";
 
@@ -106,7 +106,10 @@ impl ServerCertVerifier for Verifier {
             .as_ref()
             .filter(|_| lacks_host || verdict.is_ok())
         else {
-            return verdict;
+            return verdict.map_err(|error| {
+                let chain = [slice::from_ref(own), others].concat();
+                unsupported_constraint(&error, &chain).map_or(error, failure::custom)
+            });
         };
         // rustls looks at the name last, but does not promise to.
         let parsed = ParsedCertificate::try_from(own)?;

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import resource
 import signal
 import time
 from collections import deque
@@ -19,6 +18,7 @@ from kempool._cli import files, kinds, output
 from kempool._cli.failure import BadInput, Failure
 from kempool._cli.remote import Remote, remote_options
 from kempool._loadtest import page, summary
+from kempool._serve import process
 
 Command = Callable[..., None]
 
@@ -173,9 +173,7 @@ def loadtest(
     else:
         target = _native.LoadTarget.service(remote.server or kempool.DEFAULT_SERVER, remote.tls)
     test = _native.LoadTest(target, flags, read_scenario(scenario) if scenario else None)
-    # Each connection takes a descriptor, and the usual soft limit is 1,024.
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    process.raise_file_limit()
 
     with (
         _stopped_by_signals(test),

@@ -15,6 +15,7 @@ from kempool._cli import (
     loadtest,
     pki,
     plan,
+    proxy,
     secrecy,
     serve,
     store,
@@ -37,6 +38,7 @@ class _Root(click.Group):
     cls=_Root,
     commands=[
         serve.serve,
+        proxy.proxy,
         listings.algs,
         kem.keygen,
         kem.encap,

@@ -2,14 +2,11 @@
 
 import contextlib
 import logging
-import os
-import resource
-import signal
 import threading
-from collections.abc import Callable
 
 from kempool import _native
 from kempool._board import report, virtual
+from kempool._serve import process
 from kempool._serve.supervisor import Supervisor
 
 
@@ -21,19 +18,6 @@ class _JsonLog(logging.Handler):
         _native.log(level, record.name, self.format(record))
 
 
-def _catch_signals() -> Callable[[], signal.Signals]:
-    """From now on the signals to stop are only noted. Returns a function that waits for one."""
-    # Unlike a handler, a pipe wakes the main thread whichever thread the signal was given to.
-    reading, writing = os.pipe()
-    os.set_blocking(writing, False)
-    signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
-    # Under nohup, SIGHUP is ignored, and must stay so.
-    hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
-    for number in (signal.SIGINT, signal.SIGTERM, *hangup):
-        signal.signal(number, lambda *_: None)
-    return lambda: signal.Signals(os.read(reading, 1)[0])
-
-
 def serve(settings: _native.Settings) -> None:
     """Serve until SIGINT, SIGTERM or SIGHUP. Raises ServerError if the server cannot start."""
     try:
@@ -43,12 +27,10 @@ def serve(settings: _native.Settings) -> None:
 
 
 def _serve(settings: _native.Settings) -> None:
-    wait_for_signal = _catch_signals()
+    wait_for_signal = process.catch_signals()
     logging.basicConfig(level=logging.WARNING, format="%(message)s", handlers=[_JsonLog()])
     logging.captureWarnings(True)
-    # The usual soft limit of 1,024 files is below `limits.connections`.
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    process.raise_file_limit()
 
     with contextlib.ExitStack() as stack:
         boards = {}

@@ -20,9 +20,14 @@ use crate::{context::CallContext, errors::ApiError};
 
 /// The client's deadline if it has one, and the earlier of that and the limit on a call's time.
 pub(crate) fn of(head: &Parts, start: Instant, limit: Duration) -> (Option<Instant>, Instant) {
-    let timeout = (head.headers.get("grpc-timeout")).and_then(|it| parse_timeout(it.as_bytes()));
+    let timeout = timeout(&head.headers);
     let client_deadline = timeout.and_then(|timeout| start.checked_add(timeout));
     (client_deadline, start + timeout.unwrap_or(limit).min(limit))
+}
+
+/// The one that the client has asked for.
+pub(crate) fn timeout(headers: &HeaderMap) -> Option<Duration> {
+    parse_timeout(headers.get("grpc-timeout")?.as_bytes())
 }
 
 /// The limit covers reading the request too. A stream's headers are ready at once, and only its

@@ -10,23 +10,27 @@ use tonic_types::pb;
 use super::GrpcResponse;
 use crate::peer::Peer;
 
-const HEADER: HeaderName = HeaderName::from_static("x-request-id");
+pub(crate) const HEADER: HeaderName = HeaderName::from_static("x-request-id");
 const MAX_BYTES: usize = 128;
 const REQUEST_INFO_URL: &str = "type.googleapis.com/google.rpc.RequestInfo";
 
-/// The peer as the sender of one request. Its own ID counts if that is short and visible ASCII.
+/// The peer as the sender of one request.
 pub(crate) fn identify(peer: &Peer, headers: &HeaderMap) -> Peer {
+    Peer {
+        principal: peer.principal.for_request(given_or_new(headers)),
+        ..peer.clone()
+    }
+}
+
+/// The sender's own ID counts if that is short and visible ASCII.
+pub(crate) fn given_or_new(headers: &HeaderMap) -> String {
     let is_plain = |id: &&str| {
         (1..=MAX_BYTES).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic())
     };
     let given = headers.get(HEADER).and_then(|id| id.to_str().ok());
-    let id = match given.filter(is_plain) {
+    match given.filter(is_plain) {
         Some(id) => id.into(),
         None => base16ct::lower::encode_string(&fastrand::u64(..).to_be_bytes()),
-    };
-    Peer {
-        principal: peer.principal.for_request(id),
-        ..peer.clone()
     }
 }
 

@@ -9,13 +9,13 @@ use tokio::time::timeout;
 use super::error::WebError;
 use crate::memory::{Account, Claim, Use};
 
-pub(super) const MAX_BODY_BYTES: usize = 4 << 20;
+pub(crate) const MAX_BODY_BYTES: usize = 4 << 20;
 /// A body that is refused is still read this far, since closing on unread data can cost the client
 /// its reply.
 const MAX_DISCARDED_BYTES: usize = 64 << 20;
 /// A body of this size is counted with its connection.
 const FREE_BYTES: usize = 8 << 10;
-const BODY_TIME: Duration = Duration::from_secs(60);
+pub(crate) const BODY_TIME: Duration = Duration::from_secs(60);
 
 pub(super) struct RequestBody {
     bytes: Vec<u8>,
@@ -55,7 +55,7 @@ pub(super) async fn read(
         Ok(())
     };
     let ended = timeout(BODY_TIME, to_its_end).await;
-    match ended.unwrap_or_else(|_| Err(WebError::plain(408, "the body came too slowly"))) {
+    match ended.unwrap_or_else(|_| Err(too_slow())) {
         Err(error) => (Err(error), false),
         Ok(()) if size > MAX_BODY_BYTES => (Err(too_large()), true),
         Ok(()) => (refusal.map_or(Ok(kept), Err), true),
@@ -79,7 +79,11 @@ impl RequestBody {
     }
 }
 
-fn too_large() -> WebError {
+pub(crate) fn too_slow() -> WebError {
+    WebError::plain(408, "the body came too slowly")
+}
+
+pub(crate) fn too_large() -> WebError {
     let limit = MAX_BODY_BYTES >> 20;
     let problem = format!("a body has at most {limit} MiB; gRPC takes more");
     WebError::plain(413, &problem)

@@ -52,7 +52,7 @@ pub struct WebError {
     header: Option<Box<(HeaderName, HeaderValue)>>,
 }
 
-pub(super) fn response(http_status: u16, content_type: &'static str, body: Bytes) -> WebResponse {
+pub(crate) fn response(http_status: u16, content_type: &'static str, body: Bytes) -> WebResponse {
     let mut response = Response::new(body);
     *response.status_mut() = StatusCode::from_u16(http_status).unwrap_or_default();
     (response.headers_mut()).insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
@@ -61,7 +61,7 @@ pub(super) fn response(http_status: u16, content_type: &'static str, body: Bytes
 
 impl WebError {
     /// An error of HTTP's own, which has no reason.
-    pub(super) fn plain(http_status: u16, message: &str) -> Self {
+    pub(crate) fn plain(http_status: u16, message: &str) -> Self {
         let code = match http_status {
             404 => Code::NotFound,
             405 => Code::Unimplemented,

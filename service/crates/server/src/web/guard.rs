@@ -6,24 +6,44 @@ use hyper::{
     Method,
     http::{request::Parts, uri::Authority},
 };
-use kempool_access::{LOOPBACK, Principal};
+use kempool_access::{Cause, LOOPBACK, Principal, Refusal};
 
 use super::error::WebError;
 use crate::{peer::Trust, rights};
 
 pub(super) fn admit(head: &Parts, principal: &Principal, trust: &Trust) -> Result<(), WebError> {
-    let path = head.uri.path();
-    if matches!(path, "/healthz" | "/readyz") {
+    let scheme = match trust {
+        Trust::Tls(_) => "https://",
+        _ => "http://",
+    };
+    let refuse = |problem: &str| rights::cross_site(principal, head.uri.path(), problem);
+    check(head, principal.identity() == LOOPBACK, scheme, refuse)
+}
+
+pub(crate) fn admit_to_proxy(head: &Parts, on_loopback: bool) -> Result<(), WebError> {
+    check(head, on_loopback, "http://", |problem| {
+        let message = format!("{problem}; other sites' web pages may not call this proxy");
+        Refusal::new(Cause::CrossSite, message)
+    })
+}
+
+fn check(
+    head: &Parts,
+    on_loopback: bool,
+    scheme: &str,
+    refuse: impl Fn(&str) -> Refusal,
+) -> Result<(), WebError> {
+    if matches!(head.uri.path(), "/healthz" | "/readyz") {
         return Ok(());
     }
-    if let Some(problem) = suspicion(head, principal.identity() == LOOPBACK, trust) {
-        return Err(rights::cross_site(principal, path, problem).into());
+    if let Some(problem) = suspicion(head, on_loopback, scheme) {
+        return Err(refuse(problem).into());
     }
     // No form can send this type, and no script without first asking, which is never granted.
     let kind = header(head, "content-type").and_then(|value| value.split(';').next());
     let json = kind.is_some_and(|kind| kind.trim().eq_ignore_ascii_case("application/json"));
     if head.method == Method::POST && !json {
-        let refusal = rights::cross_site(principal, path, "send Content-Type: application/json");
+        let refusal = refuse("send Content-Type: application/json");
         return Err(WebError::from(refusal).with_http_status(415));
     }
     Ok(())
@@ -35,16 +55,12 @@ fn header<'a>(head: &'a Parts, name: &str) -> Option<&'a str> {
     Some(value.to_str().unwrap_or("?"))
 }
 
-fn suspicion(head: &Parts, on_loopback: bool, trust: &Trust) -> Option<&'static str> {
+fn suspicion(head: &Parts, on_loopback: bool, scheme: &str) -> Option<&'static str> {
     let host = header(head, "host");
     // A site can point its own name at 127.0.0.1, and is then of the same origin.
     if on_loopback && !host.is_none_or(names_loopback) {
         return Some("the Host header must be localhost or a loopback address");
     }
-    let scheme = match trust {
-        Trust::Tls(_) => "https://",
-        _ => "http://",
-    };
     let own = |origin: &str| {
         let both = origin.strip_prefix(scheme).zip(host);
         both.is_some_and(|(origin, host)| origin.eq_ignore_ascii_case(host))

@@ -1,14 +1,14 @@
 //! The HTTP ports. They have a thread of their own, so that the probes answer however busy the
 //! threads for calls are.
 
-mod body;
+pub(crate) mod body;
 mod connection;
-mod error;
-mod guard;
+pub(crate) mod error;
+pub(crate) mod guard;
 mod lobby;
 mod pages;
-mod rest;
-mod routes;
+pub(crate) mod rest;
+pub(crate) mod routes;
 mod wiping;
 
 use std::{io, sync::Arc};

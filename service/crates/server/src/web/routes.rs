@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hyper::{
     Method, Request,
     body::Incoming,
-    header::{self, HeaderName, HeaderValue},
+    header::{self, HeaderMap, HeaderName, HeaderValue},
     http::request::Parts,
 };
 use kempool_access::Right;
@@ -77,9 +77,7 @@ impl HttpPort {
             _ => self.pages.answer(head, peer, self.trust.clone()).await,
         };
         let mut response = answer.unwrap_or_else(WebError::into_response);
-        for (name, value) in HEADERS {
-            (response.headers_mut().entry(name)).or_insert(HeaderValue::from_static(value));
-        }
+        add_safety_headers(response.headers_mut());
         request_id::add_header(response.headers_mut(), principal.request_id());
         if !is_known && response.status() == 401 {
             let challenge = HeaderValue::from_static("Bearer");
@@ -89,7 +87,19 @@ impl HttpPort {
     }
 }
 
-fn probe(head: &Parts, status: u16, text: &'static str) -> Result<WebResponse, WebError> {
+pub(crate) fn add_safety_headers(headers: &mut HeaderMap) {
+    for (name, value) in HEADERS {
+        headers
+            .entry(name)
+            .or_insert(HeaderValue::from_static(value));
+    }
+}
+
+pub(crate) fn probe(
+    head: &Parts,
+    status: u16,
+    text: &'static str,
+) -> Result<WebResponse, WebError> {
     match head.method {
         Method::GET | Method::HEAD => {
             Ok(response(status, "text/plain; charset=utf-8", text.into()))

@@ -13,7 +13,8 @@ use hyper::{
     header::{CONTENT_TYPE, HeaderMap},
     http::request::Parts,
 };
-use rpc::{Rpc, Transcoded};
+pub(crate) use rpc::Rpc;
+use rpc::Transcoded;
 use tokio::{
     runtime::Handle,
     sync::{Semaphore, watch},
@@ -75,13 +76,7 @@ impl Rest {
         body: RequestBody,
         peer: Peer,
     ) -> Result<WebResponse, WebError> {
-        let unknown = || WebError::plain(404, "Not Found; /docs lists the calls");
-        let rpc = Rpc::find(route).ok_or_else(unknown)?;
-        match (&head.method, rpc.only_reads()) {
-            (&Method::POST, _) | (&Method::GET, true) => {}
-            (_, true) => return Err(WebError::wrong_method("GET, POST")),
-            (_, false) => return Err(WebError::wrong_method("POST")),
-        }
+        let rpc = Rpc::find(route, &head.method)?;
         // While this is held, a stopping server waits.
         let draining = self.stopping.subscribe();
         if *draining.borrow() {

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, sync::LazyLock};
 
+use hyper::Method;
 use percent_encoding::percent_decode_str;
 use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, MethodDescriptor, SerializeOptions};
@@ -36,30 +37,36 @@ static RPCS: LazyLock<HashMap<String, Rpc>> = LazyLock::new(|| {
     rpcs
 });
 
-pub(super) struct Rpc(MethodDescriptor);
+pub(crate) struct Rpc(MethodDescriptor);
 
 /// A request as gRPC would have sent it.
-pub(super) struct Transcoded {
-    pub(super) frame: Vec<u8>,
-    pub(super) timeout_millis: Option<u64>,
+pub(crate) struct Transcoded {
+    pub(crate) frame: Vec<u8>,
+    pub(crate) timeout_millis: Option<u64>,
 }
 
 impl Rpc {
-    pub(super) fn find(route: &str) -> Option<&'static Self> {
-        RPCS.get(route)
+    pub(crate) fn find(route: &str, method: &Method) -> Result<&'static Self, WebError> {
+        let unknown = || WebError::plain(404, "Not Found; /docs lists the calls");
+        let rpc = RPCS.get(route).ok_or_else(unknown)?;
+        match (method, rpc.only_reads()) {
+            (&Method::POST, _) | (&Method::GET, true) => Ok(rpc),
+            (_, true) => Err(WebError::wrong_method("GET, POST")),
+            (_, false) => Err(WebError::wrong_method("POST")),
+        }
     }
 
-    pub(super) fn grpc_path(&self) -> String {
+    pub(crate) fn grpc_path(&self) -> String {
         format!("/{}/{}", self.0.parent_service().full_name(), self.0.name())
     }
 
     /// Whether GET may stand for POST: the call changes nothing, and carries no secret.
-    pub(super) fn only_reads(&self) -> bool {
+    fn only_reads(&self) -> bool {
         self.0.name().starts_with("Get") || self.0.name().starts_with("List")
     }
 
     /// A GET has no body, and its fields are in the query.
-    pub(super) fn request(&self, query: &str, body: Option<&[u8]>) -> Result<Transcoded, WebError> {
+    pub(crate) fn request(&self, query: &str, body: Option<&[u8]>) -> Result<Transcoded, WebError> {
         let pairs = query.split('&').filter(|pair| !pair.is_empty());
         let (timeouts, fields): (Vec<_>, Vec<_>) = pairs
             .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
@@ -91,7 +98,7 @@ impl Rpc {
     }
 
     /// The JSON of a reply that is in gRPC's form.
-    pub(super) fn reply(&self, frame: &[u8]) -> Option<Vec<u8>> {
+    pub(crate) fn reply(&self, frame: &[u8]) -> Option<Vec<u8>> {
         let message = DynamicMessage::decode(self.0.output(), frame.get(PREFIX_BYTES..)?).ok()?;
         let options =
             (SerializeOptions::new().use_proto_field_name(true)).skip_default_fields(false);
