@@ -22,6 +22,7 @@ GRANTS = [
     {"who": "token:apps:slow", "allow": "raw.*", "rate": 0.001, "burst": 3},
     {"who": "token:apps:*", "allow": ["raw.*", "key.encap"], "keys": "apps/*"},
 ]
+MEMORY = "kempool_memory_used_bytes"
 CHECKS = "kempool_token_signature_checks_total"
 
 
@@ -257,6 +258,24 @@ def test_a_stranger_gets_few_signature_checks_for_a_handshake(server, issuer):
     checks = server.metric(CHECKS) - checks
     assert checks >= 16
     wait_until(lambda: checks <= 16 * (server.log.count('"message":"TLS"') - handshakes), "them", 9)
+
+
+def test_a_strangers_calls_that_wait_for_keys_get_no_wider_window(server, issuer):
+    def growth(token, code):
+        before, requests = server.metric(MEMORY, use="connections"), queue.SimpleQueue()
+        with server.channel(None) as channel:
+            stub, count = kem_pb2_grpc.KemServiceStub(channel), 10
+            calls = [
+                stub.Stream(iter(requests.get, None), PATIENCE, bearer(token)) for _ in range(count)
+            ]
+            assert keygen(channel, token)[0] == code
+            after = server.metric(MEMORY, use="connections")
+            for _ in calls:
+                requests.put(None)
+        return after - before
+
+    assert growth(issuer.token("apps:a", key=SigningKey()), "UNAUTHENTICATED") < 192 << 10
+    assert growth(issuer.token("apps:a"), "OK") > 5 * 192 << 10
 
 
 def test_a_new_key_serves_at_once_and_unknown_keys_do_not_hammer_the_issuer(here, own_issuer):

@@ -112,11 +112,14 @@ impl Bearers {
         (find.await).map_err(|refusal| self.refuse(head, request, refusal))
     }
 
+    /// Whether the connection has neither a certificate nor a good token.
+    pub(crate) fn is_stranger(&self) -> bool {
+        !self.link.has_certificate && Arc::strong_count(&self.good_tokens) == 1
+    }
+
     /// Waits until a connection without a certificate has no claim to its place.
     pub(crate) async fn outstayed(&self) {
-        while timeout(WELCOME, self.is_barred.notified()).await.is_err()
-            && Arc::strong_count(&self.good_tokens) > 1
-        {}
+        while timeout(WELCOME, self.is_barred.notified()).await.is_err() && !self.is_stranger() {}
     }
 
     /// `None` means that the certificate speaks for the call.

@@ -105,7 +105,9 @@ impl Traffic {
             }
         }
         while let Poll::Ready(Some(())) = self.fillers.poll_next_unpin(context) {}
-        let resized = lock(&self.window).fit(self.fillers.len());
+        // A stranger's calls may be waiting for the issuer's keys, and must not take others' windows.
+        let is_stranger = (self.peer.bearers.as_ref()).is_some_and(|it| it.is_stranger());
+        let resized = lock(&self.window).fit(if is_stranger { 0 } else { self.fillers.len() });
         if let Some(size) = resized {
             self.connection.set_target_window_size(size);
         }
