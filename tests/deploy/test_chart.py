@@ -1,6 +1,7 @@
 """The Helm chart: what it renders, and that a server and a kube-apiserver accept it."""
 
 import contextlib
+import copy
 import json
 import secrets
 import shutil
@@ -32,6 +33,7 @@ from testkit.serving import BIN, PATIENCE, environment
 
 VALUES = documented_values()
 TOKENS = VALUES | documented_values("tokens:")
+SIDECAR = documented_values("initContainers:") | documented_values("volumes:")
 VIRTUAL = {"replicas": 2, "image": {"repository": "board"}, "secretName": "kempool-boards"}
 EVERYTHING = VALUES | {
     "virtualBoards": VIRTUAL,
@@ -221,6 +223,11 @@ def test_a_kube_apiserver_accepts_the_chart_under_restricted_pod_security(kubeco
         assert complaints(objects) == ""
 
     pod = objects["Deployment", "kempool"]["spec"]["template"]["spec"]
+    application = copy.deepcopy(objects["Deployment", "kempool"])
+    spec = application["spec"]["template"]["spec"]
+    spec |= SIDECAR | {"volumes": spec["volumes"] + SIDECAR["volumes"]}
+    assert complaints({"application": application}) == ""
+
     del pod["securityContext"]["seccompProfile"]
     assert "PodSecurity" in complaints(objects)
     pod["enableServiceLink"] = False
@@ -242,7 +249,8 @@ def test_a_server_of_the_chart_admits_a_kube_apiservers_tokens(tmp_path, kubecon
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
 
-    objects, host = rendered(TOKENS | {"boards": {}}), new_host()
+    grants = [*VALUES["grants"], *TOKENS["grants"]]
+    objects, host = rendered(TOKENS | {"boards": {}, "grants": grants}), new_host()
     for namespace in "kem", "web":
         output("create", "namespace", namespace)
     output("create", "--filename=-", objects=[objects["ServiceAccount", "kempool"]])
@@ -292,4 +300,19 @@ def test_a_server_of_the_chart_admits_a_kube_apiservers_tokens(tmp_path, kubecon
         code, message = refusal(output("create", "token", account, "--audience=kempool"))
         assert code == "PERMISSION_DENIED"
         assert "token:system:serviceaccount:kem:kempool lacks" in message
-        assert "eyJ" not in server.log
+
+        caller = tmp_path / "etc/kempool/caller"
+        caller.mkdir()
+        shutil.copy(pki.folder / "ca.pem", caller / "ca.crt")
+        (caller / "token").write_text(output(*shop, "--audience=kempool"))
+        with kempool.Client(f"{host}:7443", tls=pki.tls("admin"), timeout=PATIENCE) as admin:
+            admin.create_key("web/tls", ALG)
+        words = [
+            moved(word).replace("127.0.0.1", host).replace("kempool.kem.svc", host)
+            for word in SIDECAR["initContainers"][0]["args"]
+        ]
+        with Daemon([BIN / "kempool", *words, "--server-name=kem.test"], tmp_path / "px") as proxy:
+            proxy.wait_for(lambda: listens(host, 7480), "the proxy")
+            body = {"key_name": "web/tls"}
+            assert plain_request(f"{host}:7480", "POST", "/v1/kem/encapsulate", body)[0] == 200
+        assert "eyJ" not in server.log + proxy.log
