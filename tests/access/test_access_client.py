@@ -16,8 +16,8 @@ from testkit.issuer import Issuer
 from testkit.programs import from_conda
 from testkit.proxies import Proxy
 from testkit.renewals import renewing
-from testkit.secured import Secured, plain_request
-from testkit.serving import PATIENCE, ROOT, free_port, wait_until
+from testkit.secured import Authority, Secured, plain_request
+from testkit.serving import PATIENCE, ROOT, free_port, run, wait_until
 
 KEYGEN = kempool.Keygen("ML-KEM-512")
 ADMIN, SERVER_ID = "test://admin", "spiffe://example.org/kempool"
@@ -80,6 +80,18 @@ def test_localhost_is_a_name_in_the_certificate(server):
     show(server, "localhost")
     address = server.address.replace("127.0.0.1", "localhost")
     with kempool.Client(address, tls=server.admin) as client:
+        assert client.algorithms()
+
+
+def test_relative_paths_keep_their_meaning_in_another_folder(server, here, monkeypatch):
+    show(server, "127.0.0.1")
+    for folder, tls in [("own", server.admin), ("other", Authority(here / "ca").issue(ADMIN))]:
+        (here / folder).mkdir()
+        for name in ("ca", "certificate", "key"):
+            (here / folder / name).write_bytes(getattr(tls, name).read_bytes())
+    monkeypatch.chdir(here / "own")
+    with server.connect(kempool.Tls("ca", "certificate", "key")) as client:
+        monkeypatch.chdir(here / "other")
         assert client.algorithms()
 
 
@@ -237,3 +249,10 @@ def test_the_client_and_the_proxy_follow_a_tokens_file(here):
                 with pytest.raises(kempool.UnauthenticatedError, match="audience"):
                     wait_until(lambda: not client.run(KEYGEN), "the refusal")  # noqa: B023
         assert not any(token in proxy.log + server.log for token in tokens)
+
+
+def test_the_client_needs_none_of_the_algorithms_c():
+    options = "tree --offline --package kempool-client --edges normal,build --prefix none"
+    tree = run(*options.split(), program="cargo", cwd=ROOT).stdout
+    ours = {line.split()[0] for line in tree.splitlines() if line.startswith("kempool-")}
+    assert ours == {f"kempool-{name}" for name in ("client", "address", "proto", "tls")}

@@ -7,6 +7,7 @@ import os
 import select
 import socket
 import stat
+import threading
 import time
 
 import grpc
@@ -102,6 +103,31 @@ def test_a_slow_reader_of_a_stream_is_held_back_and_holds_up_nobody(proxy):
         assert kem.Keygen(KEYGEN, PATIENCE).public_key
         assert all(next(results).keygen.public_key for _ in range(2000))
         results.cancel()
+
+
+def test_streams_have_a_limit(proxy):
+    done = threading.Event()
+
+    def one_item():
+        yield kem_pb2.Operation(keygen=KEYGEN)
+        done.wait()
+
+    def opens():
+        streams.append(kem.Stream(one_item()))
+        with contextlib.suppress(grpc.RpcError):
+            return next(streams[-1])
+
+    with stock(proxy.address) as channel:
+        kem, streams = kem_pb2_grpc.KemServiceStub(channel), []
+        try:
+            for _ in range(64):
+                wait_until(opens, "a place")
+            assert not opens()
+            assert "64 places for streams" in streams[-1].details()
+            assert kem.Keygen(KEYGEN, PATIENCE).public_key
+        finally:
+            done.set()
+        wait_until(opens, "a free place")
 
 
 def test_rest_answers_as_the_server_does(server, proxy):

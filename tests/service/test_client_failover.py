@@ -1,6 +1,8 @@
 """Several servers, retries, forks and interruptions."""
 
+import asyncio
 import contextlib
+import gc
 import os
 import signal
 import socket
@@ -10,6 +12,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+import psutil
 import pytest
 
 import kempool
@@ -161,8 +164,32 @@ def test_a_change_is_not_lost_on_a_connection_that_died_while_idle(start, connec
     assert client.create_key("k", "ML-KEM-512").latest_version == 1
 
 
+def test_a_dial_that_stood_still_fails_no_later_call(start, connect):
+    port = free_port()
+    client = connect(f"127.0.0.1:{port}")
+    with socket.create_server(("127.0.0.1", port)), pytest.raises(kempool.DeadlineExceededError):
+        client.algorithms(timeout=0.05)
+    start(client.address)
+    assert client.algorithms()
+
+
+def test_asyncio_clients_that_are_dropped_leave_nothing_open(server):
+    async def main():
+        before = process.num_fds(), process.num_threads()
+        for _ in range(10):
+            await kempool.AsyncClient(server.address).algorithms()
+        gc.collect()
+        wait_until(
+            lambda: process.num_fds() <= before[0] and process.num_threads() <= before[1],
+            "their descriptors and threads to go",
+        )
+
+    process = psutil.Process()
+    asyncio.run(main())
+
+
 FORKS = """
-import os, sys, kempool
+import asyncio, os, sys, kempool
 client = kempool.Client()
 list(client.stream([kempool.Keygen("ML-KEM-512", placement="software")]))
 if (child := os.fork()) == 0:
@@ -170,6 +197,17 @@ if (child := os.fork()) == 0:
         client.algorithms()
     sys.exit()
 assert os.waitpid(child, 0)[1] == 0 and client.algorithms()
+
+async def main():
+    client = kempool.AsyncClient()
+    await client.algorithms()
+    if (child := os.fork()) == 0:
+        asyncio.new_event_loop().run_until_complete(client.algorithms())
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+    await asyncio.wait_for(client.algorithms(), 60)
+
+asyncio.run(main())
 assert "grpc" not in sys.modules
 """
 

@@ -205,8 +205,8 @@ fn may_pass_elsewhere(error: &Error) -> bool {
     let Error::Status(status) = error else {
         return false;
     };
-    [Code::Unavailable, Code::ResourceExhausted].contains(&status.code())
-        && !status.metadata().contains_key("grpc-retry-pushback-ms")
+    let is_rate = status.metadata().contains_key("grpc-retry-pushback-ms");
+    status.code() == Code::Unavailable || status.code() == Code::ResourceExhausted && !is_rate
 }
 
 async fn exchange(

@@ -14,7 +14,7 @@ use crate::{Connection, Dialer, Error, Options, Target, locked};
 
 /// For a name's look-up, the connection, TLS and a ping. A dial outlives the call that began it.
 const DIAL_TIME: Duration = Duration::from_secs(10);
-/// After a failed dial, calls get its error for this long.
+/// A server is dialled at most this often. Meanwhile, calls get the last dial's error.
 const REDIAL: Duration = Duration::from_millis(100);
 /// While another connection serves, a server that has failed is dialled this seldom.
 const STANDBY_REDIAL: Duration = Duration::from_secs(1);
@@ -35,7 +35,7 @@ pub(crate) struct Servers {
 struct Slot {
     open: Option<Arc<Connection>>,
     dialling_since: Option<Instant>,
-    /// How the last dial failed, if it did.
+    /// When the last dial began and how it failed, if it did.
     failure: Option<(Instant, Error)>,
 }
 
@@ -92,7 +92,8 @@ impl Servers {
             // A silent connection may be only one that a firewall has forgotten.
             let is_silent = open.is_some_and(|open| open.is_silent());
             let is_lost = open.is_some_and(|open| is_silent && open.last_heard() + LATELY < now);
-            // One call waits for at most one dial of each server.
+            // Only a dial that began after a call can fail it. An earlier one may have stood still
+            // with its runtime for so long that the server gave up on it.
             let may_dial = (slot.failure.as_ref())
                 .is_none_or(|(time, _)| *time < start && *time + pause <= now);
             if (open.is_none() || is_outdated || is_lost) && may_dial {
@@ -135,13 +136,13 @@ impl Servers {
             Err(Error::unreachable(target, cause))
         });
         let slot = &mut locked(&self.slots)[index];
-        slot.dialling_since = None;
+        let began = slot.dialling_since.take().expect("it is being dialled");
         slot.failure = match opened {
             Ok(connection) => {
                 slot.open = Some(connection.into());
                 None
             }
-            Err(error) => Some((Instant::now(), error)),
+            Err(error) => Some((began, error)),
         };
         self.dial_ended.notify_waiters();
     }

@@ -230,9 +230,8 @@ impl ApiError {
         Self::over_limit(Reason::QueueFull, "limits.memory_bytes", problem, advice)
     }
 
-    pub(crate) fn proxy_full(limit: usize) -> Self {
-        let problem =
-            format!("the proxy's {limit} bytes for messages are full; retry after a pause");
+    pub(crate) fn proxy_full(room: String) -> Self {
+        let problem = format!("the proxy's {room} are full; retry after a pause");
         Self::new(Reason::QueueFull, problem)
     }
 

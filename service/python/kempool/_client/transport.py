@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 from google.protobuf.message import Message
@@ -51,7 +53,8 @@ class Transport:
         self._channel = _native.Channel(self.address, tls)
         self._fake = fake
         self._waiting: dict[int, asyncio.Future[list[bytes]]] = {}
-        self._watched: tuple[asyncio.AbstractEventLoop, int] | None = None
+        #: The loop that hears of finished steps, its process, and what ends that.
+        self._watched: tuple[asyncio.AbstractEventLoop, int, Callable[[], object]] | None = None
 
     def call(self, request: Message, timeout: float) -> tuple[_native.Pending, Any]:
         """The call's one step, and the class of its reply."""
@@ -74,10 +77,8 @@ class Transport:
 
     async def run(self, step: _native.Pending) -> list[bytes]:
         loop = asyncio.get_running_loop()
-        if self._watched is None or self._watched[0] is not loop:
-            self._stop_watching()
-            self._watched = (loop, self._channel.fileno())
-            loop.add_reader(self._watched[1], self._deliver)
+        if self._watched is None or self._watched[:2] != (loop, os.getpid()):
+            self._watch(loop)
         task = self._channel.start(step)
         future: asyncio.Future[list[bytes]] = loop.create_future()
         self._waiting[task] = future
@@ -97,14 +98,34 @@ class Transport:
             else:
                 future.set_result(outcome)
 
+    def _watch(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._stop_watching()
+        descriptor = self._channel.fileno()
+        # Weakly, so that a client which is dropped unclosed does not last as long as the loop.
+        deliver = weakref.WeakMethod(self._deliver)
+        loop.add_reader(descriptor, lambda: (method := deliver()) and method())
+        stop = weakref.finalize(self, _remove_reader, loop, descriptor, os.getpid(), self._channel)
+        self._watched = (loop, os.getpid(), stop)
+
     def _stop_watching(self) -> None:
         if self._watched is not None:
-            loop, descriptor = self._watched
-            loop.remove_reader(descriptor)
+            _, process, stop = self._watched
             self._watched = None
+            stop()
+            if process != os.getpid():
+                self._waiting = {}
 
     def close(self) -> None:
         self._stop_watching()
         self._channel.close()
         for future in self._waiting.values():
             future.cancel()
+
+
+def _remove_reader(
+    loop: asyncio.AbstractEventLoop, descriptor: int, process: int, _: object
+) -> None:
+    """The last argument keeps the descriptor open until then. A forked child shares its parent's
+    list of descriptors, and must leave it alone."""
+    if process == os.getpid():
+        loop.remove_reader(descriptor)

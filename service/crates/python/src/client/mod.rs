@@ -4,7 +4,7 @@ mod engine;
 
 use std::{
     os::fd::{AsRawFd, RawFd},
-    path::PathBuf,
+    path::{self, PathBuf},
     sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
@@ -46,10 +46,12 @@ pub(crate) struct Tls {
 
 impl From<Tls> for TlsFiles {
     fn from(tls: Tls) -> Self {
+        // They are read again and again, and the program may change its folder meanwhile.
+        let fixed = |path: PathBuf| path::absolute(&path).unwrap_or(path);
         Self {
-            ca: tls.ca,
-            certificate: tls.certificate.zip(tls.key),
-            token: tls.token_file,
+            ca: fixed(tls.ca),
+            certificate: tls.certificate.map(fixed).zip(tls.key.map(fixed)),
+            token: tls.token_file.map(fixed),
             server_name: tls.server_name,
         }
     }

@@ -47,7 +47,7 @@ pub(crate) async fn enforce(
 }
 
 /// `body`, cut short with `DEADLINE_EXCEEDED` once it has nothing to send and `deadline` is past.
-fn until(deadline: Instant, body: Body) -> Body {
+pub(crate) fn until(deadline: Instant, body: Body) -> Body {
     Body::new(Expiring {
         body,
         deadline,

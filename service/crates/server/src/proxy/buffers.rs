@@ -1,21 +1,47 @@
 //! Counts the messages that the proxy holds whole, so that its memory has a limit.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
 use http_body_util::BodyExt;
 use hyper::body::Bytes;
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::sleep,
+};
 use tonic::{Status, body::Body};
 
 use crate::errors::ApiError;
 
 /// Requests are refused while requests and unread replies together hold this much.
 const MAX_HELD_BYTES: usize = 256 << 20;
+/// Each has buffers and a window that are not counted, and one of the server's places for calls.
+const MAX_STREAMS: usize = 64;
+/// The same for health checks and reflection, whose messages are small.
+const MAX_OTHER_STREAMS: usize = 256;
+const ROOM_CHECK: Duration = Duration::from_millis(50);
 
-#[derive(Clone, Default)]
-pub(super) struct Buffers(Arc<AtomicUsize>);
+#[derive(Clone)]
+pub(super) struct Buffers {
+    held: Arc<AtomicUsize>,
+    streams: Arc<Semaphore>,
+    other_streams: Arc<Semaphore>,
+}
+
+impl Default for Buffers {
+    fn default() -> Self {
+        Self {
+            held: Arc::default(),
+            streams: Semaphore::new(MAX_STREAMS).into(),
+            other_streams: Semaphore::new(MAX_OTHER_STREAMS).into(),
+        }
+    }
+}
 
 struct Held<T: AsRef<[u8]>> {
     bytes: T,
@@ -37,15 +63,34 @@ impl<T: AsRef<[u8]>> Drop for Held<T> {
 impl Buffers {
     /// Counts bytes until their last part is dropped.
     pub(super) fn hold(&self, bytes: impl AsRef<[u8]> + Send + 'static) -> Bytes {
-        self.0.fetch_add(bytes.as_ref().len(), Relaxed);
-        let total = Arc::clone(&self.0);
+        self.held.fetch_add(bytes.as_ref().len(), Relaxed);
+        let total = Arc::clone(&self.held);
         Bytes::from_owner(Held { bytes, total })
     }
 
-    pub(super) fn check_room(&self) -> Result<(), ApiError> {
-        match self.0.load(Relaxed) <= MAX_HELD_BYTES {
+    /// The place of a stream of operations, or else of a call of another service.
+    pub(super) fn open_stream(&self, has_work: bool) -> Result<OwnedSemaphorePermit, ApiError> {
+        let (places, limit) = match has_work {
+            true => (&self.streams, MAX_STREAMS),
+            false => (&self.other_streams, MAX_OTHER_STREAMS),
+        };
+        let place = Arc::clone(places).try_acquire_owned();
+        place.map_err(|_| ApiError::proxy_full(format!("{limit} places for streams")))
+    }
+
+    /// An open stream is held back, and not refused.
+    pub(super) async fn until_room(&self) {
+        while self.check_room().is_err() {
+            sleep(ROOM_CHECK).await;
+        }
+    }
+
+    fn check_room(&self) -> Result<(), ApiError> {
+        match self.held.load(Relaxed) <= MAX_HELD_BYTES {
             true => Ok(()),
-            false => Err(ApiError::proxy_full(MAX_HELD_BYTES)),
+            false => Err(ApiError::proxy_full(format!(
+                "{MAX_HELD_BYTES} bytes for messages"
+            ))),
         }
     }
 

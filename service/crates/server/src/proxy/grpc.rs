@@ -3,10 +3,10 @@
 use std::time::Instant;
 
 use futures_util::{StreamExt, future::join, stream};
-use http_body_util::StreamBody;
+use http_body_util::{BodyExt, StreamBody};
 use hyper::{
     HeaderMap, Request, Response,
-    body::{Buf, Bytes, Frame},
+    body::{Body as _, Buf, Bytes, Frame},
     header::{CONTENT_TYPE, HeaderValue},
 };
 use kempool_client::{Method, frame};
@@ -25,36 +25,54 @@ use crate::{
 };
 
 /// A server has its own limit, which is usually lower.
-const MAX_REQUEST_BYTES: usize = 64 << 20;
+const MAX_REQUEST_BYTES: usize = 62 << 20;
 /// An item of a stream has at most one key.
-const MAX_ITEM_BYTES: usize = 4 << 20;
+const MAX_ITEM_BYTES: usize = 2 << 20;
 const STREAM: &str = "/kempool.v1.KemService/Stream";
 
 pub(super) async fn answer(upstream: &Upstream, request: Request<Body>) -> Response<Body> {
+    let outcome = pass_on(upstream, request).await;
+    outcome.unwrap_or_else(Status::into_http)
+}
+
+async fn pass_on(upstream: &Upstream, request: Request<Body>) -> Result<Response<Body>, Status> {
     let (mut head, body) = request.into_parts();
-    let timeout = deadline::timeout(&head.headers);
-    let mut headers = passed_on(&head.headers);
-    let (path, mut client) = (head.uri.path(), upstream.client.clone());
-    let outcome = if path == STREAM {
-        stream(upstream, Method::new(path).with_headers(headers), body)
-    } else if path.starts_with("/kempool.v1.") {
-        let deadline = Instant::now() + timeout.unwrap_or(upstream.timeout);
-        unary(
+    let (timeout, now) = (deadline::timeout(&head.headers), Instant::now());
+    let (path, mut headers) = (head.uri.path(), passed_on(&head.headers));
+    if path.starts_with("/kempool.v1.") && path != STREAM {
+        let method = Method::new(path).with_headers(headers);
+        return unary(
             upstream,
-            Method::new(path).with_headers(headers),
+            method,
             body,
-            deadline,
+            now + timeout.unwrap_or(upstream.timeout),
         )
-        .await
+        .await;
+    }
+    let place = upstream.buffers.open_stream(path == STREAM)?;
+    if let Some(timeout) = head.headers.get("grpc-timeout") {
+        headers.insert("grpc-timeout", timeout.clone());
+    }
+    let response = if path == STREAM {
+        stream(upstream, Method::new(path).with_headers(headers), body)
     } else {
         // Health checks and reflection.
-        if let Some(timeout) = head.headers.remove("grpc-timeout") {
-            headers.insert("grpc-timeout", timeout);
-        }
         head.headers = headers;
-        Service::call(&mut client, Request::from_parts(head, body)).await
+        let request = Request::from_parts(head, body);
+        let response = Service::call(&mut upstream.client.clone(), request).await?;
+        // A refusal is all in the headers, and must end the call there.
+        if response.body().is_end_stream() {
+            return Ok(response);
+        }
+        response
     };
-    outcome.unwrap_or_else(Status::into_http)
+    Ok(response.map(|body| {
+        let body = Body::new(body.map_frame(move |frame| (frame, &place).0));
+        match timeout {
+            Some(timeout) => deadline::until((now + timeout).into(), body),
+            None => body,
+        }
+    }))
 }
 
 async fn unary(
@@ -82,8 +100,7 @@ async fn unary(
 }
 
 /// The client's stream outlives a renewal of the proxy's certificate, and so does the caller's.
-fn stream(upstream: &Upstream, method: Method, body: Body) -> Result<Response<Body>, Status> {
-    upstream.buffers.check_room()?;
+fn stream(upstream: &Upstream, method: Method, body: Body) -> Response<Body> {
     let (buffers, reply_buffers) = (upstream.buffers.clone(), upstream.buffers.clone());
     let (sender, mut receiver, run) = upstream.client.stream(method);
     let mut requests = Streaming::new_request(Framed, body, None, Some(MAX_ITEM_BYTES));
@@ -91,6 +108,7 @@ fn stream(upstream: &Upstream, method: Method, body: Body) -> Result<Response<Bo
     let feed = async move {
         let pass_on = async {
             while let Some(request) = requests.message().await? {
+                buffers.until_room().await;
                 sender.send(buffers.hold(request)).await.ok();
             }
             Ok::<_, Status>(())
@@ -106,7 +124,7 @@ fn stream(upstream: &Upstream, method: Method, body: Body) -> Result<Response<Bo
     let replies = stream::poll_fn(move |context| receiver.poll_recv(context));
     let replies = replies.map(move |reply| Ok(reply_buffers.hold(frame(&reply?))));
     let failure = stream::once(failure).filter_map(async |it| it.ok().map(Err));
-    Ok(respond(replies.chain(failure)))
+    respond(replies.chain(failure))
 }
 
 /// Sends framed messages, and then the first error or success as the call's status.
