@@ -14,7 +14,9 @@ use kempool_proto::v1::{self, operation_result::Outcome};
 use prost::Message;
 
 use crate::{
-    Scenario, Target, Terminator, locked,
+    Scenario, Target, Terminator,
+    encryption::ENCRYPTIONS,
+    locked,
     material::{Case, Source},
     problem::{Problem, WRONG_SECRET},
     recorder::Recorder,
@@ -47,6 +49,10 @@ pub(crate) fn call_size(scenario: &Scenario) -> usize {
     let fitting = |workload: &Workload| {
         let sizes = workload.algorithm.sizes;
         let (sent, received) = match workload.operation {
+            _ if workload.encryption.is_some() => {
+                let envelope = workload.plaintext_bytes + sizes.ciphertext;
+                (envelope, envelope)
+            }
             Operation::Keygen => (0, sizes.public_key + sizes.private_key),
             Operation::Encap if workload.key.is_some() => (0, sizes.ciphertext),
             Operation::Encap => (sizes.public_key, sizes.ciphertext),
@@ -73,10 +79,13 @@ pub(crate) struct Caller {
     turn: AtomicUsize,
     unary: [Method; 3],
     batch: Method,
+    encryptions: [Method; 5],
+    encryption_batch: Method,
 }
 
 impl Caller {
     pub(crate) fn new(target: &Target, connections: usize, timeout: Duration) -> Self {
+        let encryption = |name| method(&format!("EncryptionService/{name}"), timeout);
         let method = |name| method(&format!("KemService/{name}"), timeout);
         let (links, terminator) = match target {
             Target::Service(service) => {
@@ -90,6 +99,8 @@ impl Caller {
             turn: AtomicUsize::new(0),
             unary: ["Keygen", "Encapsulate", "Decapsulate"].map(method),
             batch: method("Batch"),
+            encryptions: ENCRYPTIONS.map(|(_, _, name, _)| encryption(name)),
+            encryption_batch: encryption("Batch"),
         }
     }
 
@@ -107,11 +118,11 @@ impl Caller {
         }
         let link = &self.links[self.turn.fetch_add(1, Relaxed) % self.links.len()];
         let outcomes = match shared.scenario.mode {
-            Mode::Unary => self.unary(link, &cases[0], limit).await,
+            Mode::Unary => self.unary(link, &cases, limit).await,
             Mode::Batch => self.batch(link, &cases, limit).await,
             Mode::Stream => {
                 let result = link.stream(&cases[0].request, shared.scenario.timeout, limit);
-                result.await.map(|result| vec![result.outcome])
+                (result.await).map(|result| answers(&cases, [result.outcome]))
             }
         };
         let now = Instant::now();
@@ -125,16 +136,8 @@ impl Caller {
                 return false;
             }
         };
-        // An overloaded server refuses most of a batch in the same words, which are read once.
-        let mut last = None;
         for (case, outcome) in cases.into_iter().zip(outcomes) {
-            if let Some(Outcome::Error(status)) = outcome {
-                let same = last.take().filter(|(seen, _)| *seen == status);
-                let read = same.unwrap_or_else(|| (status.clone(), Problem::from(status)));
-                recorder.fail(case.workload, &last.insert(read).1, 1, intended, now);
-                continue;
-            }
-            match answer(case.request.operation, outcome) {
+            match outcome {
                 Ok(answer) => {
                     recorder.succeed(case.workload, Some(&answer.execution), intended, now);
                     shared.verifier.submit(case, answer);
@@ -148,19 +151,24 @@ impl Caller {
     async fn unary(
         &self,
         link: &Link,
-        case: &Case,
+        cases: &[Arc<Case>],
         limit: Instant,
-    ) -> Result<Vec<Option<Outcome>>, Problem> {
-        let operation = case.request.operation;
-        let body = Body::of(&case.request.bytes);
-        let reply = link
-            .call(&self.unary[operation as usize], body, limit)
-            .await?;
-        Ok(vec![Some(match operation {
+    ) -> Result<Answers, Problem> {
+        let (case, body) = (&cases[0], Body::of(&cases[0].request.bytes));
+        if let Some(kind) = case.encryption {
+            let reply = link.call(&self.encryptions[kind as usize], body, limit);
+            return Ok(vec![
+                kind.answer(Some(kind.decode(reply.await?)?))
+                    .map_err(Arc::new),
+            ]);
+        }
+        let reply = (link.call(&self.unary[case.operation as usize], body, limit)).await?;
+        let outcome = match case.operation {
             Operation::Keygen => Outcome::Keygen(Message::decode(reply)?),
             Operation::Encap => Outcome::Encapsulate(Message::decode(reply)?),
             Operation::Decap => Outcome::Decapsulate(Message::decode(reply)?),
-        })])
+        };
+        Ok(answers(cases, [Some(outcome)]))
     }
 
     async fn batch(
@@ -168,21 +176,45 @@ impl Caller {
         link: &Link,
         cases: &[Arc<Case>],
         limit: Instant,
-    ) -> Result<Vec<Option<Outcome>>, Problem> {
+    ) -> Result<Answers, Problem> {
         let body = Body::batch(cases.iter().map(request));
-        let results =
-            v1::BatchResponse::decode(link.call(&self.batch, body, limit).await?)?.results;
-        if !results
-            .iter()
-            .map(|result| result.id)
-            .eq(0..cases.len() as u64)
-        {
-            return Err(Problem::bad_reply(
-                "a batch's results are not those of its operations",
-            ));
+        if cases[0].encryption.is_some() {
+            let reply = link.call(&self.encryption_batch, body, limit).await?;
+            let results = v1::EncryptionServiceBatchResponse::decode(reply)?.results;
+            check_ids(results.iter().map(|result| result.id), cases.len())?;
+            let kinds = cases.iter().filter_map(|case| case.encryption);
+            return Ok(kinds
+                .zip(results)
+                .map(|(kind, it)| kind.answer(it.outcome).map_err(Arc::new))
+                .collect());
         }
-        Ok(results.into_iter().map(|result| result.outcome).collect())
+        let reply = link.call(&self.batch, body, limit).await?;
+        let results = v1::BatchResponse::decode(reply)?.results;
+        check_ids(results.iter().map(|result| result.id), cases.len())?;
+        Ok(answers(cases, results.into_iter().map(|it| it.outcome)))
     }
+}
+
+/// What became of each of a call's operations. Like problems share one value.
+type Answers = Vec<Result<Answer, Arc<Problem>>>;
+
+fn check_ids(ids: impl Iterator<Item = u64>, count: usize) -> Result<(), Problem> {
+    let problem = || Problem::bad_reply("a batch's results are not those of its operations");
+    ids.eq(0..count as u64).then_some(()).ok_or_else(problem)
+}
+
+fn answers(cases: &[Arc<Case>], outcomes: impl IntoIterator<Item = Option<Outcome>>) -> Answers {
+    // An overloaded server refuses most of a batch in the same words, which are read once.
+    let mut last = None;
+    let read = |(case, outcome): (&Arc<Case>, _)| match outcome {
+        Some(Outcome::Error(status)) => {
+            let same = last.take().filter(|(seen, _)| *seen == status);
+            let read = same.unwrap_or_else(|| (status.clone(), Arc::new(Problem::from(status))));
+            Err(Arc::clone(&last.insert(read).1))
+        }
+        outcome => Ok(answer(case.operation, outcome)?),
+    };
+    cases.iter().zip(outcomes).map(read).collect()
 }
 
 async fn shake(
@@ -240,11 +272,7 @@ fn answer(operation: Operation, outcome: Option<Outcome>) -> Result<Answer, Prob
             let shared_secret = reply.shared_secret.into();
             (Output::Decap { shared_secret }, reply.execution)
         }
-        _ => {
-            return Err(Problem::bad_reply(
-                "a result of another kind than its operation",
-            ));
-        }
+        _ => return Err(Problem::other_kind()),
     };
     let execution = execution.unwrap_or_default();
     Ok(Answer {

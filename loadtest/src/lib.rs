@@ -5,6 +5,7 @@
 
 mod caller;
 mod clock;
+mod encryption;
 mod local;
 mod material;
 mod opening;

@@ -14,7 +14,9 @@ use kempool_algorithms::{Algorithm, Entropy, Input, Job, KeyForm, Operation, Out
 use kempool_proto::v1::{self, decapsulate_request, encapsulate_request};
 use prost::Message;
 
-use crate::{Error, Scenario, cores, locked, scenario::Workload, wire::Request};
+use crate::{
+    Error, Scenario, cores, encryption::Encryption, locked, scenario::Workload, wire::Request,
+};
 
 /// Key pairs for each algorithm, where making one is quick and where it is not.
 const KEYS: usize = 64;
@@ -106,6 +108,8 @@ pub(crate) enum Expected {
     OpenedBy(Arc<KeyPair>),
     /// The same, but for a stored key, which only the server can use.
     OpenedByServer(String),
+    /// An envelope that the server opens to this plaintext, or else to the one beside it.
+    DecryptedByServer(String, Option<Secret>),
 }
 
 /// A request, ready to send.
@@ -113,6 +117,8 @@ pub(crate) struct Case {
     /// The index of its workload.
     pub(crate) workload: usize,
     pub(crate) algorithm: &'static Algorithm,
+    pub(crate) operation: Operation,
+    pub(crate) encryption: Option<Encryption>,
     pub(crate) request: Request,
     pub(crate) expected: Expected,
 }
@@ -121,8 +127,9 @@ impl Case {
     /// `pair` is called only if the operation needs a key.
     fn new(index: usize, workload: &Workload, pair: impl FnOnce() -> Arc<KeyPair>) -> Arc<Self> {
         let (algorithm, placement) = (workload.algorithm.name.into(), workload.placement.into());
-        let (bytes, expected) = match (workload.operation, &workload.key) {
-            (Operation::Encap, Some(stored)) => {
+        let (bytes, expected) = match (workload.encryption, workload.operation, &workload.key) {
+            (Some(encryption), _, Some(stored)) => encryption.request(workload, stored),
+            (_, Operation::Encap, Some(stored)) => {
                 let key = Some(encapsulate_request::Key::KeyName(stored.name.clone()));
                 let request = v1::EncapsulateRequest {
                     algorithm,
@@ -134,7 +141,7 @@ impl Case {
                     Expected::OpenedByServer(stored.name.clone()),
                 )
             }
-            (Operation::Decap, Some(stored)) => {
+            (_, Operation::Decap, Some(stored)) => {
                 let (ciphertext, secret) = encapsulate(workload.algorithm, &stored.public_key)
                     .expect("it was tried when it was looked up");
                 let key = Some(decapsulate_request::Key::KeyName(stored.name.clone()));
@@ -148,7 +155,7 @@ impl Case {
                 };
                 (request.encode_to_vec(), Expected::Secret(secret))
             }
-            (Operation::Keygen, _) => {
+            (_, Operation::Keygen, _) => {
                 let request = v1::KeygenRequest {
                     algorithm,
                     placement,
@@ -156,7 +163,7 @@ impl Case {
                 };
                 (request.encode_to_vec(), Expected::KeyPair)
             }
-            (Operation::Encap, None) => {
+            (_, Operation::Encap, None) => {
                 let pair = pair();
                 let key = Some(encapsulate_request::Key::PublicKey(pair.public_key.clone()));
                 let request = v1::EncapsulateRequest {
@@ -166,7 +173,7 @@ impl Case {
                 };
                 (request.encode_to_vec(), Expected::OpenedBy(pair))
             }
-            (Operation::Decap, None) => {
+            (_, Operation::Decap, None) => {
                 let pair = pair();
                 let (ciphertext, secret) =
                     encapsulate(workload.algorithm, &pair.public_key).expect(OWN);
@@ -187,8 +194,10 @@ impl Case {
         Arc::new(Self {
             workload: index,
             algorithm: workload.algorithm,
+            operation: workload.operation,
+            encryption: workload.encryption,
             request: Request {
-                operation: workload.operation,
+                kind: (workload.encryption).map_or(workload.operation as usize, |it| it as usize),
                 bytes: bytes.into(),
             },
             expected,

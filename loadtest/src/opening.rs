@@ -7,6 +7,7 @@ use std::{
 };
 
 use kempool_algorithms::{Operation, Secret, find, quoted};
+use kempool_hpke::Kem;
 use kempool_proto::v1::{self, decapsulate_request::Key};
 use prost::Message;
 use tokio::runtime::{Builder, Runtime};
@@ -114,6 +115,13 @@ async fn look_up(link: &Link, workload: &mut Workload, target: &Target) -> Resul
     if encapsulate(algorithm, &reply.public_key).is_none() {
         return Err(wrong("the server gave a malformed public key".into()));
     }
+    if workload.encryption.is_some() && Kem::of(algorithm.name).is_none() {
+        return Err(wrong(format!(
+            "encryption needs ML-KEM or X-Wing, got {algorithm:?}"
+        )));
+    }
+    base16ct::mixed::decode(&reply.fingerprint, &mut key.fingerprint)
+        .map_err(|_| wrong("the server gave a malformed fingerprint".into()))?;
     (key.version, key.public_key) = (reply.version, reply.public_key.into());
     workload.algorithm = algorithm;
     Ok(())
@@ -152,10 +160,6 @@ impl Opener {
         key_version: u32,
         ciphertext: Vec<u8>,
     ) -> Result<Option<Secret>, Problem> {
-        let mut silent = locked(&self.silent);
-        if silent.is_some_and(|since| since.elapsed() < self.timeout) {
-            return Err(Problem::silence());
-        }
         let key = Some(Key::KeyName(name.into()));
         let request = v1::DecapsulateRequest {
             ciphertext,
@@ -163,12 +167,38 @@ impl Opener {
             key_version,
             ..Default::default()
         };
-        let call = ask(&self.link, "KemService/Decapsulate", request, self.timeout);
-        match self.runtime.block_on(call) {
-            Ok(v1::DecapsulateResponse { shared_secret, .. }) => Ok(Some(shared_secret.into())),
-            Err(problem) if ["WRONG_LENGTH", "INVALID_CIPHERTEXT"].contains(&&*problem.reason) => {
-                Ok(None)
-            }
+        let reply: Option<v1::DecapsulateResponse> = self.ask("KemService/Decapsulate", request)?;
+        Ok(reply.map(|reply| reply.shared_secret.into()))
+    }
+
+    /// `None` if the envelope does not open.
+    pub(crate) fn decrypt(
+        &self,
+        name: &str,
+        ciphertext: Vec<u8>,
+    ) -> Result<Option<Secret>, Problem> {
+        let request = v1::DecryptRequest {
+            key_name: name.into(),
+            ciphertext,
+            ..Default::default()
+        };
+        let reply: Option<v1::DecryptResponse> = self.ask("EncryptionService/Decrypt", request)?;
+        Ok(reply.map(|reply| reply.plaintext.into()))
+    }
+
+    fn ask<R: Message + Default>(
+        &self,
+        name: &str,
+        request: impl Message,
+    ) -> Result<Option<R>, Problem> {
+        const MALFORMED: [&str; 3] = ["WRONG_LENGTH", "INVALID_CIPHERTEXT", "DECRYPTION_FAILED"];
+        let mut silent = locked(&self.silent);
+        if silent.is_some_and(|since| since.elapsed() < self.timeout) {
+            return Err(Problem::silence());
+        }
+        match (self.runtime).block_on(ask(&self.link, name, request, self.timeout)) {
+            Ok(reply) => Ok(Some(reply)),
+            Err(problem) if MALFORMED.contains(&&*problem.reason) => Ok(None),
             Err(problem) => {
                 *silent = problem.is_wait().then(Instant::now);
                 Err(problem)

@@ -64,6 +64,10 @@ impl Problem {
         Self::new("BAD_REPLY", what)
     }
 
+    pub(crate) fn other_kind() -> Self {
+        Self::bad_reply("a result of another kind than its operation")
+    }
+
     /// Whether the caller waited in vain. Such waits count as latency; quick refusals would
     /// flatter it.
     pub(crate) fn is_wait(&self) -> bool {

@@ -217,7 +217,7 @@ impl<'a> Report<'a> {
         let names = |workload: &Workload| {
             json!({
                 "algorithm": workload.algorithm.name,
-                "operation": workload.operation.name(),
+                "operation": workload.operation_name(),
                 "placement": word(&PLACEMENTS, &workload.placement),
                 "key": workload.key.as_ref().map(|key| &key.name),
             })

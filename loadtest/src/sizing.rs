@@ -14,7 +14,9 @@ use serde_json::{Value, json};
 use crate::{
     Scenario,
     clock::process_cpu,
+    encryption::Encryption,
     material::{KeyPair, OWN, encapsulate, random},
+    scenario::Workload,
     scenario::{MODES, PLACEMENTS, Pace, Stage, word},
 };
 
@@ -30,12 +32,18 @@ const STRIP_BYTES: usize = 4;
 impl Scenario {
     /// Its mode, and each stage's rate and mix, as JSON. A closed loop has no rate.
     pub fn describe(&self) -> String {
-        let part = |&(index, share): &(usize, f64)| {
+        // A rewrap decapsulates before it encapsulates.
+        let steps = |&(index, share): &(usize, f64)| {
             let workload = &self.workloads[index];
+            let rewraps = workload.encryption == Some(Encryption::Rewrap);
+            let operations = rewraps.then_some(Operation::Decap).into_iter();
+            (operations.chain([workload.operation])).map(move |it| (workload, it, share))
+        };
+        let part = |(workload, operation, share): (&Workload, Operation, f64)| {
             let key = workload.key.as_ref();
             json!({
                 "algorithm": key.is_none_or(|it| it.declared).then_some(workload.algorithm.name),
-                "operation": workload.operation.name(),
+                "operation": operation.name(),
                 "placement": word(&PLACEMENTS, &workload.placement),
                 "key": key.map(|it| &it.name),
                 "share": share,
@@ -46,7 +54,7 @@ impl Scenario {
                 Pace::Open(rate) if !self.search => Some(rate),
                 _ => None,
             };
-            json!({ "rate": rate, "mix": stage.mix.iter().map(part).collect::<Value>() })
+            json!({ "rate": rate, "mix": stage.mix.iter().flat_map(steps).map(part).collect::<Value>() })
         };
         let stages: Value = self.stages.iter().map(stage).collect();
         json!({ "mode": word(&MODES, &self.mode), "stages": stages }).to_string()

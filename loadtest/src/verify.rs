@@ -175,6 +175,15 @@ impl Account {
             ) => opener
                 .open(name, answer.key_version, ciphertext)
                 .map(|opened| opened == Some(shared_secret)),
+            (
+                Expected::DecryptedByServer(name, known),
+                Some(opener),
+                Output::Encap {
+                    ciphertext,
+                    shared_secret: given,
+                },
+            ) => (opener.decrypt(name, ciphertext))
+                .map(|opened| opened.as_ref() == Some(known.as_ref().unwrap_or(&given))),
             (_, _, output) => Ok(is_right(case, output)),
         };
         let mut findings = locked(&self.findings);

@@ -46,6 +46,13 @@ def operations(kind, right, request):
     yield Rpc(KEM + "Stream", right, {kind: request})
 
 
+def encryptions(name, right, **request):
+    """A call of `EncryptionService`, alone and in a batch."""
+    service, kind = "/kempool.v1.EncryptionService/", re.sub("(?<=.)(?=[A-Z])", "_", name).lower()
+    yield Rpc(service + name, right, STORED | request)
+    yield Rpc(service + "Batch", right, {"operations": [{kind: STORED | request}]})
+
+
 RPCS = [
     Rpc(KEM + "ListAlgorithms", "describe"),
     *operations("keygen", "raw.keygen", {"algorithm": "ML-KEM-512"}),
@@ -53,6 +60,11 @@ RPCS = [
     *operations("decapsulate", "raw.decap", {"private_key": "AA=="}),
     *operations("encapsulate", "key.encap", STORED),
     *operations("decapsulate", "key.decap", STORED | {"key_version": 1}),
+    *encryptions("Encrypt", "key.encrypt"),
+    *encryptions("GenerateDataKey", "key.encrypt"),
+    *encryptions("Decrypt", "key.decrypt"),
+    *encryptions("HpkeOpen", "key.decrypt"),
+    *encryptions("Rewrap", "key.rewrap"),
     Rpc(KEY + "CreateKey", "key.create", NAMED),
     Rpc(KEY + "ImportKey", "key.import", NAMED),
     Rpc(KEY + "GetKey", "key.get", NAMED),

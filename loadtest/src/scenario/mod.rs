@@ -11,9 +11,13 @@ use kempool_proto::v1::Placement;
 use self::table::Table;
 pub(crate) use self::values::RATES;
 use self::values::{boolean, count, duration, latency, one_of, rate, scaled, weighted};
-use crate::{Error, Target, cores};
+use crate::{
+    Error, Target, cores,
+    encryption::{ENCRYPTIONS, Encryption},
+};
 
 const MAX_WORKLOADS: usize = 256;
+const USUAL_PLAINTEXT_BYTES: usize = 1024;
 const MAX_CALLS: usize = 65_536;
 
 pub(crate) const MODES: [(&str, Mode); 3] = [
@@ -55,9 +59,20 @@ pub struct Scenario {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Workload {
     pub(crate) algorithm: &'static Algorithm,
+    /// For encryption, the one that it ends with.
     pub(crate) operation: Operation,
+    pub(crate) encryption: Option<Encryption>,
+    /// Zero without `encryption`.
+    pub(crate) plaintext_bytes: usize,
     pub(crate) placement: Placement,
     pub(crate) key: Option<StoredKey>,
+}
+
+impl Workload {
+    /// As `op` names it.
+    pub(crate) fn operation_name(&self) -> &'static str {
+        (self.encryption).map_or(self.operation.name(), Encryption::name)
+    }
 }
 
 /// A key that the server holds. Until it has been looked up, only its name is known.
@@ -67,6 +82,7 @@ pub(crate) struct StoredKey {
     /// Whether the scenario names its algorithm too.
     pub(crate) declared: bool,
     pub(crate) version: u32,
+    pub(crate) fingerprint: [u8; 32],
     pub(crate) public_key: Arc<[u8]>,
 }
 
@@ -176,6 +192,22 @@ impl Scenario {
             },
         };
         scenario.plan(&top)?;
+        let encrypting = (scenario.workloads.iter())
+            .filter(|it| it.encryption.is_some())
+            .count();
+        if encrypting > 0 {
+            let mixed = mode == Mode::Batch && encrypting < scenario.workloads.len();
+            let problem = "a batch is all encryption or all key exchange";
+            top.only_if("mode", !mixed, problem)?;
+            top.only_if("batch_size", !mixed, problem)?;
+            top.only_if("mode", mode != Mode::Stream, "encryption has no stream")?;
+            top.only_if(
+                "compare_local",
+                !scenario.compare_local,
+                "is for key exchange alone",
+            )?;
+        }
+        top.only_if("size", encrypting > 0, "is for encryption")?;
         if handshakes {
             scenario.workloads.clear();
             scenario.verify = 1.0;
@@ -271,9 +303,13 @@ impl Scenario {
         };
         let algorithms = with("alg").get("alg", |text| weighted(text, algorithm))?;
         let algorithms = algorithms.unwrap_or_else(|| vec![(usual_algorithm(), 1.0)]);
-        let names = Operation::ALL.map(|operation| (operation.name(), operation));
+        let names = Operation::ALL.map(|operation| (operation.name(), (operation, None)));
+        let others = ENCRYPTIONS.map(|(kind, name, _, last)| (name, (last, Some(kind))));
+        let names = [&names[..], &others].concat();
         let operations = with("op").get("op", |text| weighted(text, |it| one_of(it, &names)))?;
-        let operations = operations.unwrap_or_else(|| vec![(Operation::Encap, 1.0)]);
+        let operations = operations.unwrap_or_else(|| vec![((Operation::Encap, None), 1.0)]);
+        let encrypts = operations.iter().any(|((_, it), _)| it.is_some());
+        let size = with("size").get("size", count(0..=1 << 20))?;
         let placement = with("placement").get("placement", |text| one_of(text, &PLACEMENTS))?;
 
         let stored = |name: &str| {
@@ -286,7 +322,11 @@ impl Scenario {
         };
         let keys = with("key").get("key", |text| weighted(text, stored))?;
         let keys = keys.unwrap_or_else(|| vec![(None, 1.0)]);
-        let keygen = operations.iter().any(|(it, _)| *it == Operation::Keygen);
+        let keygen = operations
+            .iter()
+            .any(|((it, _), _)| *it == Operation::Keygen);
+        let has_key = with("key").has("key");
+        with("op").only_if("op", has_key || !encrypts, "encryption needs a stored key")?;
         with("key").only_if(
             "key",
             !keygen,
@@ -304,10 +344,13 @@ impl Scenario {
 
         let mut mix = Vec::new();
         for (algorithm, key, of_subject) in subjects {
-            for &(operation, of_operation) in &operations {
+            for &((operation, encryption), of_operation) in &operations {
                 let workload = Workload {
                     algorithm,
                     operation,
+                    encryption,
+                    plaintext_bytes: encryption
+                        .map_or(0, |_| size.unwrap_or(USUAL_PLAINTEXT_BYTES)),
                     placement: placement.unwrap_or(Placement::Unspecified),
                     key: key.clone(),
                 };

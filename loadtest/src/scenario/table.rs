@@ -10,7 +10,7 @@ use crate::Error;
 const MAX_TABLES: usize = 256;
 
 /// What is sent.
-pub(super) const WORK: &[&str] = &["alg", "key", "op", "placement"];
+pub(super) const WORK: &[&str] = &["alg", "key", "op", "placement", "size"];
 /// How fast. These exclude each other, except that a search starts from `rate`.
 const LOAD: &[&str] = &["rate", "concurrency", "ramp", "search"];
 const GENERAL: &[&str] = &[

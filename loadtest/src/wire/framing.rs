@@ -2,7 +2,6 @@
 
 use std::{mem, time::Duration};
 
-use kempool_algorithms::Operation;
 use prost::{
     Message,
     bytes::{BufMut, Bytes, BytesMut},
@@ -13,15 +12,17 @@ const PREFIX_BYTES: usize = 5;
 /// Larger requests are shared among the calls that send them.
 const MAX_COPIED_BYTES: usize = 16 << 10;
 
-// The fields of `Operation` and `BatchRequest`. Each has a key of one byte.
+// The fields of an operation and a batch, in either service. Each has a key of one byte.
 const ID: u32 = 1;
+const FIRST_KIND: u32 = 2;
 const TIMEOUT: u32 = 5;
 const OPERATIONS: u32 = 1;
 
-/// An encoded `KeygenRequest`, `EncapsulateRequest` or `DecapsulateRequest`.
+/// An encoded request of one operation.
 #[derive(Clone)]
 pub(crate) struct Request {
-    pub(crate) operation: Operation,
+    /// Its kind's place among those of its service, from 0.
+    pub(crate) kind: usize,
     pub(crate) bytes: Bytes,
 }
 
@@ -94,12 +95,7 @@ impl Body {
 
     fn operation(&mut self, id: u64, request: &Request) {
         prost::encoding::uint64::encode(ID, &id, &mut self.open);
-        let number = match request.operation {
-            Operation::Keygen => 2,
-            Operation::Encap => 3,
-            Operation::Decap => 4,
-        };
-        self.field(number, request.bytes.len());
+        self.field(FIRST_KIND + request.kind as u32, request.bytes.len());
         self.append(&request.bytes);
     }
 
@@ -115,6 +111,7 @@ impl Body {
 
 #[cfg(test)]
 mod tests {
+    use kempool_algorithms::Operation;
     use kempool_proto::v1::{self, encapsulate_request::Key, operation};
 
     use super::*;
@@ -162,7 +159,7 @@ mod tests {
         .map(|(operation, bytes, whole)| {
             (
                 Request {
-                    operation,
+                    kind: operation as usize,
                     bytes: bytes.into(),
                 },
                 whole,

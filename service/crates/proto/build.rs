@@ -5,7 +5,8 @@ use std::{env, error::Error, fs, path::PathBuf};
 use prost::Message;
 
 const ROOT: &str = "../../../proto";
-const PUBLIC: [&str; 3] = [
+const PUBLIC: [&str; 4] = [
+    "kempool/v1/encryption.proto",
     "kempool/v1/kem.proto",
     "kempool/v1/key.proto",
     "kempool/v1/pool.proto",
@@ -13,7 +14,11 @@ const PUBLIC: [&str; 3] = [
 const BOARD: &str = "kempool/board/v1/board.proto";
 
 /// Messages with secret fields. `src/lib.rs` gives them a `Debug` that shows no contents.
-const SECRET: [&str; 9] = [
+const SECRET: [&str; 13] = [
+    ".kempool.v1.EncryptRequest",
+    ".kempool.v1.DecryptResponse",
+    ".kempool.v1.GenerateDataKeyResponse",
+    ".kempool.v1.HpkeOpenResponse",
     ".kempool.v1.KeygenRequest",
     ".kempool.v1.KeygenResponse",
     ".kempool.v1.EncapsulateResponse",
@@ -40,6 +45,10 @@ fn main() -> Result<(), Box<dyn Error>> {
         .codec_path("crate::codec::Codec")
         .extern_path(".google.rpc", "::tonic_types::pb")
         .extern_path(".kempool.v1.BatchRequest", "crate::v1::BatchRequest")
+        .extern_path(
+            ".kempool.v1.EncryptionServiceBatchRequest",
+            "crate::v1::EncryptionServiceBatchRequest",
+        )
         .bytes(".kempool.board.v1.RunBatchRequest.input")
         .bytes(".kempool.board.v1.RunBatchRequest.key")
         .bytes(".kempool.board.v1.RunBatchResponse.output")

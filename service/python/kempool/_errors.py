@@ -6,6 +6,7 @@ KempoolError
 │   ├── WrongLengthError
 │   ├── InvalidKeyError
 │   ├── InvalidCiphertextError
+│   ├── DecryptionError
 │   ├── KeyNotFoundError
 │   ├── KeyExistsError
 │   ├── FingerprintMismatchError
@@ -71,6 +72,10 @@ class InvalidKeyError(RequestError):
 
 class InvalidCiphertextError(RequestError):
     """A ciphertext of the right size is malformed, which anyone could tell without the key."""
+
+
+class DecryptionError(RequestError):
+    """A message is damaged, has the wrong `aad` or `info`, or was made for another key."""
 
 
 class KeyNotFoundError(RequestError):
@@ -157,6 +162,7 @@ _BY_REASON: dict[str, type[KempoolError]] = {
     "INVALID_PUBLIC_KEY": InvalidKeyError,
     "INVALID_PRIVATE_KEY": InvalidKeyError,
     "INVALID_CIPHERTEXT": InvalidCiphertextError,
+    "DECRYPTION_FAILED": DecryptionError,
     "REQUEST_TOO_LARGE": TooLargeError,
     "TOO_MANY_ITEMS": TooLargeError,
     "REPLY_TOO_LARGE": TooLargeError,
@@ -169,6 +175,7 @@ _BY_REASON: dict[str, type[KempoolError]] = {
     "KEY_DESTROYED": KeyUnusableError,
     "KEY_NOT_EXPORTABLE": KeyUnusableError,
     "KEY_PUBLIC_ONLY": KeyUnusableError,
+    "KEY_ALGORITHM": KeyUnusableError,
     "KEY_PLACEMENT": KeyUnusableError,
     "STORE_UNAVAILABLE": StoreUnavailableError,
     "STORE_FULL": StoreError,

@@ -22,6 +22,9 @@ macro_rules! rights {
 rights! {
     KeyEncap = "key.encap",
     KeyDecap = "key.decap",
+    KeyEncrypt = "key.encrypt",
+    KeyDecrypt = "key.decrypt",
+    KeyRewrap = "key.rewrap",
     KeyGet = "key.get",
     KeyList = "key.list",
     KeyCreate = "key.create",

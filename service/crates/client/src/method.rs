@@ -69,7 +69,7 @@ impl Method {
         }
         let name = self.uri.path().strip_prefix("/kempool.v1.");
         match name.and_then(|name| name.split_once('/')) {
-            Some(("KemService", _)) => true,
+            Some(("KemService" | "EncryptionService", _)) => true,
             Some((_, "CreateKey")) => has_id(body, |it: &CreateKeyRequest| &it.idempotency_id),
             Some((_, "ImportKey")) => has_id(body, |it: &ImportKeyRequest| &it.idempotency_id),
             Some((_, "RotateKey")) => has_id(body, |it: &RotateKeyRequest| &it.idempotency_id),

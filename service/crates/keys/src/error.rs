@@ -57,6 +57,14 @@ impl KeyError {
         Self::Destroyed(format!("{} has been destroyed", subject(name, version)))
     }
 
+    /// Whether it says that a key or version is absent, disabled or destroyed.
+    pub fn is_about_state(&self) -> bool {
+        matches!(
+            self,
+            Self::NotFound(_) | Self::Disabled(_) | Self::Destroyed(_)
+        )
+    }
+
     /// Says what a key cannot do for want of its private half.
     pub fn public_only(name: &str, so: &str) -> Self {
         Self::PublicOnly(format!("key {name:?} is only a public key, so {so}"))

@@ -55,6 +55,16 @@ pub enum Lookup {
     Loading(Load),
 }
 
+impl Lookup {
+    /// Waits for the key, if it must.
+    pub async fn key(self) -> Result<Arc<UsableKey>> {
+        match self {
+            Self::Ready(key) => key,
+            Self::Loading(load) => load.key().await,
+        }
+    }
+}
+
 /// One half of an enabled version.
 pub struct UsableKey {
     /// Its algorithm.

@@ -1,6 +1,10 @@
 //! Calls that change nothing. They always ask the store, never the cache.
 
-use kempool_store::{KeyRow, Listed, Material, State, StoreError, Transaction, VersionRow};
+use std::num::NonZero;
+
+use kempool_store::{
+    Fingerprint, KeyRow, Listed, Material, State, StoreError, Transaction, VersionRow,
+};
 
 use crate::{
     KeyError, Keys, Result, check_name,
@@ -160,6 +164,44 @@ impl Keys {
         let key = find_key(&mut view, name).await?;
         let after = after.max(key.first_version - 1);
         Ok(Page::of(view.versions(name, after, size + 1).await?, size))
+    }
+
+    /// The fingerprint of a version of an enabled key, whatever the version's own state. `None` if
+    /// the key has no record of it.
+    pub async fn fingerprint(&self, name: &str, version: u32) -> Result<Option<Fingerprint>> {
+        let mut view = self.store.read().await?;
+        let key = find_key(&mut view, name).await?;
+        require_enabled(key.life.state, name, 0)?;
+        match find_version(&mut view, &key, version).await {
+            Err(error) if error.is_about_state() => Ok(None),
+            row => Ok(Some(row?.fingerprint)),
+        }
+    }
+
+    /// The numbers of up to `count` of an enabled key's newest enabled versions, oldest first.
+    pub async fn newest_enabled(&self, name: &str, count: usize) -> Result<Vec<NonZero<u32>>> {
+        check_name("key_name", name)?;
+        let mut view = self.store.read().await?;
+        let key = find_key(&mut view, name).await?;
+        require_enabled(key.life.state, name, 0)?;
+        // Rows are read upwards, so this goes down through them a page at a time.
+        let (mut found, mut top, mut size) = (Vec::new(), key.latest_version, count as u32);
+        while found.len() < count && top >= key.first_version {
+            let after = top.saturating_sub(size).max(key.first_version - 1);
+            let rows = view.versions(name, after, top - after).await?;
+            let rows = rows.into_iter().rev().filter_map(|(_, row)| row.ok());
+            let enabled = rows.filter(|it| it.version <= top && it.life.state == State::Enabled);
+            found.extend(enabled.filter_map(|row| NonZero::new(row.version)));
+            (top, size) = (after, MAX_PAGE);
+        }
+        found.truncate(count);
+        found.reverse();
+        match found.is_empty() {
+            true => Err(KeyError::Disabled(format!(
+                "key {name:?} has no enabled version"
+            ))),
+            false => Ok(found),
+        }
     }
 
     /// An enabled version, or with zero the latest, and its public key.

@@ -4,28 +4,31 @@ use prost::{
     encoding::{DecodeContext, WireType, message, skip_field},
 };
 
-use crate::v1::Operation;
-
 const OPERATIONS_FIELD: u32 = 1;
 
-/// `kempool.v1.BatchRequest`, decoded in bounded memory.
+/// A request whose one field is a list of operations, decoded in bounded memory.
 ///
 /// An empty operation takes two bytes on the wire and over a hundred in memory, so the generated
 /// decoder would turn a request of legal size into a gigabyte before anyone could count its items.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct BatchRequest {
+pub struct Batch<Operation> {
     /// The first [`Self::MAX_DECODED`] operations.
     pub operations: Vec<Operation>,
     /// How many more the request held.
     pub skipped: usize,
 }
 
-impl BatchRequest {
+impl<Operation> Batch<Operation> {
     /// The most operations that decoding keeps.
     pub const MAX_DECODED: usize = 65_536;
+
+    /// How many operations the request held.
+    pub fn count(&self) -> usize {
+        self.operations.len() + self.skipped
+    }
 }
 
-impl From<Vec<Operation>> for BatchRequest {
+impl<Operation> From<Vec<Operation>> for Batch<Operation> {
     fn from(operations: Vec<Operation>) -> Self {
         Self {
             operations,
@@ -34,7 +37,7 @@ impl From<Vec<Operation>> for BatchRequest {
     }
 }
 
-impl Message for BatchRequest {
+impl<Operation: Message + Default> Message for Batch<Operation> {
     fn encode_raw(&self, buf: &mut impl BufMut) {
         message::encode_repeated(OPERATIONS_FIELD, &self.operations, buf);
     }
@@ -67,7 +70,9 @@ impl Message for BatchRequest {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::v1::{DecapsulateRequest, decapsulate_request::Key, operation::Request};
+    use crate::v1::{
+        BatchRequest, DecapsulateRequest, Operation, decapsulate_request::Key, operation::Request,
+    };
 
     #[test]
     fn operations_past_the_cap_are_counted_but_not_kept() {

@@ -5,11 +5,13 @@ mod batch_request;
 mod codec;
 
 pub use authority::AnyAuthority;
+pub use batch_request::Batch;
 
 /// The public API.
 #[allow(missing_docs)]
 pub mod v1 {
-    pub use crate::batch_request::BatchRequest;
+    pub type BatchRequest = crate::Batch<Operation>;
+    pub type EncryptionServiceBatchRequest = crate::Batch<EncryptionOperation>;
 
     tonic::include_proto!("kempool.v1");
 
@@ -33,6 +35,10 @@ macro_rules! opaque_debug {
 }
 
 opaque_debug!(
+    v1::EncryptRequest,
+    v1::DecryptResponse,
+    v1::GenerateDataKeyResponse,
+    v1::HpkeOpenResponse,
     v1::KeygenRequest,
     v1::KeygenResponse,
     v1::EncapsulateResponse,

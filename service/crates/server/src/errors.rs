@@ -35,6 +35,7 @@ reasons! {
     InvalidPublicKey = "INVALID_PUBLIC_KEY", InvalidArgument;
     InvalidPrivateKey = "INVALID_PRIVATE_KEY", InvalidArgument;
     InvalidCiphertext = "INVALID_CIPHERTEXT", InvalidArgument;
+    DecryptionFailed = "DECRYPTION_FAILED", InvalidArgument;
     RequestTooLarge = "REQUEST_TOO_LARGE", InvalidArgument;
     TooManyItems = "TOO_MANY_ITEMS", InvalidArgument;
     ReplyTooLarge = "REPLY_TOO_LARGE", InvalidArgument;
@@ -58,6 +59,7 @@ reasons! {
     KeyDestroyed = "KEY_DESTROYED", FailedPrecondition;
     KeyNotExportable = "KEY_NOT_EXPORTABLE", FailedPrecondition;
     KeyPublicOnly = "KEY_PUBLIC_ONLY", FailedPrecondition;
+    KeyAlgorithm = "KEY_ALGORITHM", FailedPrecondition;
     KeyPlacement = "KEY_PLACEMENT", FailedPrecondition;
     FingerprintMismatch = "FINGERPRINT_MISMATCH", FailedPrecondition;
     NoKeyStore = "NO_KEY_STORE", FailedPrecondition;
@@ -168,6 +170,23 @@ impl ApiError {
              secret; check the name and the version, and whether the store has lost keys"
         );
         Self::in_field(Reason::FingerprintMismatch, "key_fingerprint", &problem)
+    }
+
+    /// The one error for every message that does not open, so that it tells an attacker nothing.
+    pub(crate) fn undecryptable() -> Self {
+        let problem = "the message does not open: it is damaged, its aad or info is wrong, or it \
+                       was made for another key";
+        Self::new(Reason::DecryptionFailed, problem)
+    }
+
+    pub(crate) fn not_for_hpke(algorithm: &str) -> Self {
+        let problem = format!("encryption needs an ML-KEM or X-Wing key, got one of {algorithm}");
+        Self::in_field(Reason::KeyAlgorithm, "key_name", &problem)
+    }
+
+    /// The most that it can add to a batch's reply.
+    pub(crate) fn max_bytes(&self) -> usize {
+        self.message.len() + MAX_FAILURE_BYTES
     }
 
     pub(crate) fn failed_pair_test() -> Self {

@@ -112,7 +112,7 @@ impl Kem {
         claim: &mut Claim,
         uses: &mut Vec<KeyUse>,
     ) -> Result<Vec<v1::OperationResult>, ApiError> {
-        let count = batch.operations.len() + batch.skipped;
+        let count = batch.count();
         if count > batch.operations.len().min(self.limits.request_items) {
             return Err(ApiError::too_many_items(count, self.limits.request_items));
         }

@@ -1,4 +1,4 @@
-//! One encapsulation or decapsulation with a stored key, from its admission to its audit line.
+//! One use of a stored key, from its admission to its audit line.
 
 use std::{sync::Arc, time::Duration};
 
@@ -29,7 +29,7 @@ pub(crate) struct KeyUse(Option<Unrecorded>);
 
 struct Unrecorded {
     principal: Arc<Principal>,
-    operation: Operation,
+    action: &'static str,
     name: Box<str>,
     /// The version that was asked for, until the key has been found.
     key: UsedKey,
@@ -38,7 +38,7 @@ struct Unrecorded {
 
 impl Unrecorded {
     fn fail(self, reason: &'static str) {
-        (self.principal).count_failure(self.operation.name(), &self.name, self.key.version, reason);
+        (self.principal).count_failure(self.action, &self.name, self.key.version, reason);
     }
 }
 
@@ -48,21 +48,33 @@ impl KeyUse {
         principal: &Arc<Principal>,
         deadline: Instant,
     ) -> Self {
-        Self(operation.request.as_ref().and_then(|request| {
-            let (name, version) = named::name_in(request)?;
-            Some(Unrecorded {
-                principal: Arc::clone(principal),
-                operation: match request {
-                    Request::Decapsulate(_) => Operation::Decap,
-                    _ => Operation::Encap,
-                },
-                name: name.into(),
-                key: UsedKey {
-                    version,
-                    fingerprint: Fingerprint::default(),
-                },
-                deadline,
-            })
+        let Some((request, key)) = (operation.request.as_ref())
+            .and_then(|request| Some((request, named::name_in(request)?)))
+        else {
+            return Self(None);
+        };
+        let operation = match request {
+            Request::Decapsulate(_) => Operation::Decap,
+            _ => Operation::Encap,
+        };
+        Self::new(principal, operation.name(), key, deadline)
+    }
+
+    pub(crate) fn new(
+        principal: &Arc<Principal>,
+        action: &'static str,
+        (name, version): (&str, u32),
+        deadline: Instant,
+    ) -> Self {
+        Self(Some(Unrecorded {
+            principal: Arc::clone(principal),
+            action,
+            name: name.into(),
+            key: UsedKey {
+                version,
+                fingerprint: Fingerprint::default(),
+            },
+            deadline,
         }))
     }
 
@@ -84,7 +96,7 @@ impl KeyUse {
         let Some(used) = self.0.take() else {
             return Ok(None);
         };
-        (used.principal).record_use(used.operation.name(), &used.name, used.key.version)?;
+        (used.principal).record_use(used.action, &used.name, used.key.version)?;
         Ok(Some(used.key))
     }
 

@@ -7,6 +7,7 @@ mod caller;
 mod context;
 mod descriptors;
 mod discovery;
+mod encryption;
 mod errors;
 mod grpc;
 mod kem;

@@ -4,7 +4,7 @@ use std::{num::NonZero, sync::Arc};
 
 use kempool_algorithms::{Offer, find};
 use kempool_keys::{KeyError, Lookup, Lookups, UsableKey};
-use kempool_pool::Placement;
+use kempool_pool::{Placement, Recompute};
 use kempool_proto::v1::{self, decapsulate_request, encapsulate_request, operation::Request};
 use kempool_store::{Fingerprint, HardwareUse};
 
@@ -40,10 +40,7 @@ pub(crate) fn look_up(keys: Option<&mut Lookups<'_>>, operation: &v1::Operation)
 }
 
 pub(crate) async fn arrival(lookup: Option<Lookup>) -> Stored {
-    Some(match lookup? {
-        Lookup::Ready(key) => key,
-        Lookup::Loading(load) => load.key().await,
-    })
+    Some(lookup?.key().await)
 }
 
 /// The key, if it is there and is of the algorithm that the request names, if it names one.
@@ -98,4 +95,16 @@ pub(crate) fn placement(hardware: HardwareUse, asked: Placement) -> Result<Place
         (HardwareUse::Require, _) => Ok(Placement::Hardware),
         (HardwareUse::Allow, _) => Ok(asked),
     }
+}
+
+/// The same, and whether the host may use the key to check a board's answer.
+pub(crate) fn private_use(
+    hardware: HardwareUse,
+    asked: Placement,
+) -> Result<(Placement, Recompute), ApiError> {
+    let recompute = match hardware {
+        HardwareUse::Require => Recompute::Never,
+        _ => Recompute::AsNeeded,
+    };
+    Ok((placement(hardware, asked)?, recompute))
 }

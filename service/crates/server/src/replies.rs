@@ -1,7 +1,7 @@
 //! Turns the pool's answers, and the algorithm table, into the API's messages.
 
 use kempool_algorithms::{Algorithm, Job, Operation, Output, Standing};
-use kempool_pool::{Answer, Backend, MAX_NAME_BYTES, Outcome};
+use kempool_pool::{Answer, Backend, Execution, MAX_NAME_BYTES, Outcome};
 use kempool_proto::v1::{self, operation_result};
 use prost::{Message, encoding::encoded_len_varint, length_delimiter_len};
 
@@ -13,7 +13,7 @@ use crate::{
 
 /// An `Execution`: the backend, a board's name (longer than any fallback reason), the batch size
 /// and the cycles.
-const MAX_EXECUTION_BYTES: usize = 2 + (2 + MAX_NAME_BYTES) + 4 + 6;
+pub(crate) const MAX_EXECUTION_BYTES: usize = 2 + (2 + MAX_NAME_BYTES) + 4 + 6;
 
 const MAX_VERSION_BYTES: usize = 1 + 5;
 const FINGERPRINT_BYTES: usize = 2 + 64;
@@ -26,8 +26,22 @@ pub(crate) fn backend(backend: Backend) -> v1::Backend {
     }
 }
 
-/// Records the outcome of `key_use`, and only then makes the response. `diagnostics` says whether
-/// the caller may see `cycles` and `batch_size`.
+/// `diagnostics` says whether the caller may see `cycles` and `batch_size`.
+pub(crate) fn execution(execution: &Execution, diagnostics: bool) -> v1::Execution {
+    let (batch_size, cycles) = match diagnostics {
+        true => (execution.batch_size as u32, execution.cycles.into()),
+        false => (0, 0),
+    };
+    v1::Execution {
+        backend: backend(execution.backend).into(),
+        board: execution.board.as_deref().unwrap_or_default().into(),
+        batch_size,
+        cycles,
+        fallback_reason: execution.fallback.map_or("", |reason| reason.name()).into(),
+    }
+}
+
+/// Records the outcome of `key_use`, and only then makes the response.
 pub(crate) fn response(
     outcome: Outcome,
     key_use: &mut KeyUse,
@@ -36,21 +50,7 @@ pub(crate) fn response(
     let outcome = outcome.map_err(ApiError::from);
     let Answer { output, execution } = outcome.inspect_err(|error| key_use.fail(error))?;
     let key = key_use.answer()?;
-    let execution = Some(v1::Execution {
-        backend: backend(execution.backend).into(),
-        board: execution.board.as_deref().unwrap_or_default().into(),
-        batch_size: if diagnostics {
-            execution.batch_size as u32
-        } else {
-            0
-        },
-        cycles: if diagnostics {
-            execution.cycles.into()
-        } else {
-            0
-        },
-        fallback_reason: execution.fallback.map_or("", |reason| reason.name()).into(),
-    });
+    let execution = Some(self::execution(&execution, diagnostics));
     Ok(match output {
         Output::Keygen {
             public_key,

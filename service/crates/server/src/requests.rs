@@ -4,7 +4,6 @@ use kempool_algorithms::{Algorithm, Entropy, Input, Job, KeyForm, Offer, Operati
 use kempool_keys::{Lookup, UsableKey};
 use kempool_pool::{Placement, Pool, Recompute, Refused, Request};
 use kempool_proto::v1::{self, decapsulate_request, encapsulate_request, operation};
-use kempool_store::HardwareUse;
 use tokio::time::Instant;
 
 use crate::{
@@ -66,10 +65,7 @@ impl Intake {
             let (mut placement, mut recompute) = (parse_placement(placement)?, Recompute::AsNeeded);
             if let (Some(key), operation::Request::Decapsulate(request)) = (&key, &request) {
                 named::check_fingerprint(key, &request.key_fingerprint)?;
-                placement = named::placement(key.hardware, placement)?;
-                if key.hardware == HardwareUse::Require {
-                    recompute = Recompute::Never;
-                }
+                (placement, recompute) = named::private_use(key.hardware, placement)?;
             }
             let seeded = matches!(&request, operation::Request::Keygen(it) if it.seed.is_some());
             let job = match &key {
@@ -195,7 +191,7 @@ pub(crate) fn count_by_queue(
     Some(counts)
 }
 
-fn parse_placement(number: i32) -> Result<Placement, ApiError> {
+pub(crate) fn parse_placement(number: i32) -> Result<Placement, ApiError> {
     match v1::Placement::try_from(number) {
         Ok(v1::Placement::Unspecified) => Ok(Placement::Default),
         Ok(v1::Placement::Hardware) => Ok(Placement::Hardware),
@@ -208,7 +204,7 @@ fn parse_placement(number: i32) -> Result<Placement, ApiError> {
 }
 
 /// The earlier of the call's deadline and the operation's own.
-fn earlier(
+pub(crate) fn earlier(
     deadline: Instant,
     now: Instant,
     timeout: Option<prost_types::Duration>,

@@ -6,8 +6,8 @@ use kempool_algorithms::quoted;
 use kempool_keys::Keys;
 use kempool_pool::Pool;
 use kempool_proto::v1::{
-    self, kem_service_server::KemServiceServer, key_service_server::KeyServiceServer,
-    pool_service_server::PoolServiceServer,
+    self, encryption_service_server::EncryptionServiceServer, kem_service_server::KemServiceServer,
+    key_service_server::KeyServiceServer, pool_service_server::PoolServiceServer,
 };
 use kempool_settings::Settings;
 use tokio::runtime::Handle;
@@ -25,6 +25,7 @@ use tonic_health::{
 use crate::{
     boards::Boards,
     descriptors::{VALID, error_descriptors},
+    encryption::Encryption,
     errors::ApiError,
     kem::Kem,
     key_service::KeyService,
@@ -34,6 +35,12 @@ use crate::{
 
 /// The limit on a request that holds only names. A call's own claim covers it, and its echo.
 const NAMES_BYTES: usize = 4 << 10;
+
+/// Those whose requests may be as large as `limits.request_bytes`.
+const BULK_SERVICES: [&str; 2] = [
+    v1::kem_service_server::SERVICE_NAME,
+    v1::encryption_service_server::SERVICE_NAME,
+];
 
 type Handler = Box<dyn Fn(GrpcRequest) -> BoxFuture<GrpcResponse, Infallible> + Send + Sync>;
 
@@ -60,11 +67,18 @@ impl Services {
             offer: settings.research_algorithms,
             refusals: Arc::new(RefusalPacer::new(Handle::current().metrics().num_workers())),
         });
+        let encryption = EncryptionServiceServer::new(Encryption {
+            pool: Arc::clone(pool),
+            keys: keys.clone(),
+            limits,
+            offer: settings.research_algorithms,
+        });
         let keys = KeyService::new(Arc::clone(pool), settings.research_algorithms, keys);
         let boards = PoolServiceServer::new(Boards(Arc::clone(pool)));
         let checks = HealthServer::new(HealthService::from_health_reporter(health.clone()));
         let handlers = vec![
             route(kem.max_decoding_message_size(limits.request_bytes)),
+            route(encryption.max_decoding_message_size(limits.request_bytes)),
             route(KeyServiceServer::new(keys)),
             route(boards.max_decoding_message_size(NAMES_BYTES)),
             route(checks.max_decoding_message_size(NAMES_BYTES)),
@@ -91,7 +105,7 @@ impl Services {
         let (name, handler) = &self.handlers[service];
         let Ok(response) = handler(request).await;
         (response.extensions().get())
-            .filter(|_| *name == v1::kem_service_server::SERVICE_NAME)
+            .filter(|_| BULK_SERVICES.contains(name))
             .and_then(|status| ApiError::oversized(status, self.request_bytes))
             .map_or(response, |error| Status::from(error).into_http())
     }

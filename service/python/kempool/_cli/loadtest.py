@@ -31,7 +31,13 @@ _FILE = click.Path(path_type=Path, readable=False)
 # Each is a name, what it takes, and its help; what takes "NAME" may be repeated.
 _OPTIONS = [
     ("alg", "NAME[=WEIGHT]", "Algorithms; repeat it for a mix.  [default: ML-KEM-768]"),
-    ("op", "NAME[=WEIGHT]", "keygen, encap or decap; repeat it for a mix.  [default: encap]"),
+    (
+        "op",
+        "NAME[=WEIGHT]",
+        "keygen, encap or decap, or with --key also encrypt, decrypt, generate_data_key, rewrap or "
+        "hpke_open; repeat it for a mix.  [default: encap]",
+    ),
+    ("size", "BYTES", "Of each plaintext.  [default: 1024]"),
     ("key", "NAME[=WEIGHT]", "Use a stored key by its name; repeat it for a mix."),
     ("rate", "N", "Open loop: offer N operations a second, whatever the server does."),
     ("arrivals", "fixed|poisson", "How those are spaced.  [default: fixed]"),

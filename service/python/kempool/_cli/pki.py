@@ -29,7 +29,10 @@ grants = [
 _CLIENT = """\
   {{
     who = "uri:spiffe://kempool/{name}",
-    allow = ["key.encap", "key.decap", "key.get", "key.list", "raw.*"],
+    allow = [
+      "key.encap", "key.decap", "key.encrypt", "key.decrypt", "key.rewrap", "key.get", "key.list",
+      "raw.*",
+    ],
     keys = "{name}/*",
   }},
 """

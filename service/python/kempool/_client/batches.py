@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from kempool import _errors, _types
-from kempool._client import messages
-from kempool.v1 import kem_pb2
+from kempool._client import services
 
 # The server's default limits on a request. Lower ones, and the limit on a reply, are found by
 # trying: the server refuses an oversized call before it runs any of it.
@@ -24,12 +23,13 @@ class Batch:
     def __init__(self, operations: Iterable[_types.Operation[object]], timeout: float) -> None:
         self.results: list[Any] = []
         self._operations = list(operations)
+        self._service = services.of(next(iter(self._operations), None))
         # Packing also checks the arguments, so a mistake anywhere stops the whole batch unsent.
         # Only the first call's messages are kept, since each holds a copy of its key.
-        self._packed: list[kem_pb2.Operation] = []
+        self._packed: list[Any] = []
         starts, size = [0], 0
         for index, operation in enumerate(self._operations):
-            message = messages.pack(operation, index)
+            message = self._service.pack(operation, index)
             added = message.ByteSize() + _FRAMING_BYTES
             if size and (size + added > _MAX_BYTES or index - starts[-1] == _MAX_ITEMS):
                 starts.append(index)
@@ -41,22 +41,22 @@ class Batch:
         self._ends = [len(self._operations), *reversed(starts[1:])]
         self._deadline = time.monotonic() + timeout
 
-    def requests(self) -> Iterator[tuple[kem_pb2.BatchRequest, float]]:
+    def requests(self) -> Iterator[tuple[Any, float]]:
         """Each request, with the seconds that are left for it."""
         while self._ends:
             packed = map(self._message, range(len(self.results), self._ends[-1]))
-            request = kem_pb2.BatchRequest(operations=packed)
+            request = self._service.batch_request(operations=packed)
             yield request, max(self._deadline - time.monotonic(), _LEAST_TIMEOUT)
 
-    def _message(self, index: int) -> kem_pb2.Operation:
+    def _message(self, index: int) -> Any:
         if index < len(self._packed):
             return self._packed[index]
-        return messages.pack(self._operations[index], index)
+        return self._service.pack(self._operations[index], index)
 
-    def accept(self, reply: kem_pb2.BatchResponse) -> None:
+    def accept(self, reply: Any) -> None:
         if len(self.results) + len(reply.results) != self._ends.pop():
             raise _errors.InternalError("the server's reply has the wrong number of results")
-        self.results.extend(map(messages.outcome, reply.results))
+        self.results.extend(map(self._service.outcome, reply.results))
 
     @contextlib.contextmanager
     def sending(self) -> Iterator[None]:

@@ -7,17 +7,11 @@ from typing import Any, Generic, TypeVar
 from google.protobuf.message import Message
 
 from kempool import _types
-from kempool._client import messages
+from kempool._client import messages, services
 from kempool._client.batches import Batch
 from kempool.v1 import kem_pb2, pool_pb2
 
 T = TypeVar("T")
-
-_PARSERS: dict[str | None, Callable[[Any], Any]] = {
-    "keygen": messages.key_pair,
-    "encapsulate": messages.encapsulation,
-    "decapsulate": messages.decapsulation,
-}
 
 
 @dataclass(repr=False, slots=True)
@@ -57,10 +51,10 @@ class Calls:
         return Call(request, lambda it: messages.board(it.board), self.deadline(timeout))
 
     def single(self, operation: _types.Operation[T]) -> Call[T]:
-        message = messages.pack(operation)
+        service = services.of(operation)
+        message = service.pack(operation, 0)
         kind = message.WhichOneof("request")
-        assert kind is not None
-        return Call(getattr(message, kind), _PARSERS[kind], self.deadline(operation.timeout))
+        return Call(getattr(message, kind), service.parsers[kind], self.deadline(operation.timeout))
 
     def batch(self, operations: Iterable[_types.Operation[T]], timeout: float | None) -> Batch:
         return Batch(operations, self.deadline(timeout))
@@ -92,7 +86,7 @@ class Stream:
 
     def unpack(self, reply: bytes) -> tuple[int, Any]:
         result = kem_pb2.OperationResult.FromString(reply)
-        return result.id, messages.outcome(result)
+        return result.id, services.KEM.outcome(result)
 
     def finish(self) -> None:
         if self.failure is not None:

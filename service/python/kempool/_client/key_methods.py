@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec
 
-from kempool._client import key_calls
+from kempool._client import encryption_calls, key_calls
 from kempool._client.calls import Call, Calls, T
 
 P = ParamSpec("P")
@@ -46,6 +46,11 @@ class BlockingKeyMethods:
     export_key = _blocking(key_calls.export_key)
     encapsulate_by_name = _blocking(key_calls.encapsulate_by_name)
     decapsulate_by_name = _blocking(key_calls.decapsulate_by_name)
+    encrypt = _blocking(encryption_calls.encrypt)
+    decrypt = _blocking(encryption_calls.decrypt)
+    generate_data_key = _blocking(encryption_calls.generate_data_key)
+    rewrap = _blocking(encryption_calls.rewrap)
+    hpke_open = _blocking(encryption_calls.hpke_open)
 
 
 class AsyncKeyMethods:
@@ -62,3 +67,8 @@ class AsyncKeyMethods:
     export_key = _awaited(key_calls.export_key)
     encapsulate_by_name = _awaited(key_calls.encapsulate_by_name)
     decapsulate_by_name = _awaited(key_calls.decapsulate_by_name)
+    encrypt = _awaited(encryption_calls.encrypt)
+    decrypt = _awaited(encryption_calls.decrypt)
+    generate_data_key = _awaited(encryption_calls.generate_data_key)
+    rewrap = _awaited(encryption_calls.rewrap)
+    hpke_open = _awaited(encryption_calls.hpke_open)

@@ -1,6 +1,6 @@
 """Converts between the public types and protobuf messages."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 from google.rpc import code_pb2, error_details_pb2, status_pb2
@@ -87,19 +87,25 @@ def pack(
         raise TypeError(
             f"expected Keygen, Encapsulate or Decapsulate, got {type(operation).__name__}"
         )
+    request.algorithm = operation.algorithm
+    set_placement_and_timeout(message, request, operation, default_timeout)
+    return message
+
+
+def set_placement_and_timeout(
+    item: Any, request: Any, operation: _types.Operation[object], default_timeout: float | None
+) -> None:
     if operation.placement not in _PLACEMENTS:
         raise ValueError(
             f"placement must be 'hardware', 'software' or None, got {operation.placement!r}"
         )
-    request.algorithm = operation.algorithm
     request.placement = _PLACEMENTS[operation.placement]
     timeout = default_timeout if operation.timeout is None else operation.timeout
     if timeout is not None:
-        message.timeout.FromNanoseconds(round(checked_timeout(timeout) * 1e9))
-    return message
+        item.timeout.FromNanoseconds(round(checked_timeout(timeout) * 1e9))
 
 
-def _execution(message: kem_pb2.Execution) -> _types.Execution:
+def execution(message: kem_pb2.Execution) -> _types.Execution:
     return _types.Execution(
         backend=cast(_types.Backend, _BACKENDS.get(message.backend, "unknown")),
         board=message.board or None,
@@ -110,34 +116,29 @@ def _execution(message: kem_pb2.Execution) -> _types.Execution:
 
 
 def key_pair(message: kem_pb2.KeygenResponse) -> _types.KeyPair:
-    return _types.KeyPair(message.public_key, message.private_key, _execution(message.execution))
+    return _types.KeyPair(message.public_key, message.private_key, execution(message.execution))
 
 
 def encapsulation(message: kem_pb2.EncapsulateResponse) -> _types.Encapsulation:
     return _types.Encapsulation(
         message.ciphertext,
         message.shared_secret,
-        _execution(message.execution),
+        execution(message.execution),
         message.key_version or None,
         message.key_fingerprint or None,
     )
 
 
 def decapsulation(message: kem_pb2.DecapsulateResponse) -> _types.Decapsulation:
-    return _types.Decapsulation(message.shared_secret, _execution(message.execution))
+    return _types.Decapsulation(message.shared_secret, execution(message.execution))
 
 
-def outcome(message: kem_pb2.OperationResult) -> Any:
-    """An item's result, whose type its operation decides, or its error."""
-    match message.WhichOneof("outcome"):
-        case "keygen":
-            return key_pair(message.keygen)
-        case "encapsulate":
-            return encapsulation(message.encapsulate)
-        case "decapsulate":
-            return decapsulation(message.decapsulate)
-        case _:
-            return error(message.error)
+#: By the names of an operation's and a result's fields.
+PARSERS: dict[str, Callable[[Any], Any]] = {
+    "keygen": key_pair,
+    "encapsulate": encapsulation,
+    "decapsulate": decapsulation,
+}
 
 
 def error(status: status_pb2.Status) -> _errors.KempoolError:

@@ -14,7 +14,7 @@ from kempool import _errors, _native, _types
 from kempool._client import messages
 from kempool._client.fake import FakeTransport
 from kempool._tls import Tls
-from kempool.v1 import kem_pb2, key_pb2, pool_pb2
+from kempool.v1 import encryption_pb2, kem_pb2, key_pb2, pool_pb2
 
 #: For each kind of request, its RPC's name and path, and its kind of reply.
 _METHODS = {
@@ -23,7 +23,7 @@ _METHODS = {
         f"/{service.full_name}/{method.name}",
         GetMessageClass(method.output_type),
     )
-    for module in (kem_pb2, key_pb2, pool_pb2)
+    for module in (encryption_pb2, kem_pb2, key_pb2, pool_pb2)
     for service in module.DESCRIPTOR.services_by_name.values()
     for method in service.methods
 }
