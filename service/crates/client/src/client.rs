@@ -53,6 +53,8 @@ pub struct Reply {
     pub headers: HeaderMap,
     /// The encoded message.
     pub message: Bytes,
+    /// The connection that it came on.
+    pub connection: Arc<Connection>,
 }
 
 /// How an attempt failed.
@@ -92,6 +94,11 @@ impl Client {
     /// The connection that a call made now would use. Dials if there is none.
     pub async fn connect(&self) -> Result<Arc<Connection>, Error> {
         Ok(self.0.choose(&[]).await?.1)
+    }
+
+    /// What is known to be wrong with the servers that are preferred to this connection's.
+    pub fn passed_over(&self, connection: &Connection) -> Option<String> {
+        self.0.passed_over(connection)
     }
 
     /// Waits until calls go to a new connection although `old` is sound, as after a renewal. A
@@ -233,7 +240,12 @@ async fn exchange(
         };
         cancel.0 = None;
         let headers = replies.headers;
-        Ok(Reply { headers, message })
+        let connection = Arc::clone(connection);
+        Ok(Reply {
+            headers,
+            message,
+            connection,
+        })
     };
     reply.await.map_err(Failure::Failed)
 }

@@ -1,16 +1,13 @@
 //! What a client shows a server and trusts it by, kept current with its files.
 
 use std::{
-    fs::File,
-    io::Read,
     path::{Path, PathBuf},
     sync::Mutex,
     time::{Duration, Instant, SystemTime},
 };
 
-use kempool_tls::{ClientFiles, Connector, TlsError};
+use kempool_tls::{ClientFiles, Connector, FileReader, TlsError};
 use tonic::codegen::http::HeaderValue;
-use zeroize::Zeroizing;
 
 use crate::locked;
 
@@ -35,6 +32,7 @@ pub struct TlsFiles {
 pub struct Credentials {
     pub(crate) connector: Connector,
     token_file: Option<PathBuf>,
+    reader: FileReader,
     state: Mutex<State>,
 }
 
@@ -51,6 +49,7 @@ impl From<Connector> for Credentials {
         Self {
             connector,
             token_file: None,
+            reader: FileReader::default(),
             state: Mutex::new(State {
                 token: None,
                 token_renewals: 0,
@@ -64,26 +63,31 @@ impl From<Connector> for Credentials {
 impl Credentials {
     /// Reads the files. The error names the one at fault.
     pub fn read(files: &TlsFiles) -> Result<Self, String> {
+        Self::read_with(files, FileReader::default())
+    }
+
+    /// The same, with the files and their renewals from `reader`.
+    pub fn read_with(files: &TlsFiles, reader: FileReader) -> Result<Self, String> {
+        let own = (files.certificate.clone()).map(|(certificate, key)| ClientFiles {
+            ca: files.ca.clone(),
+            certificate,
+            key,
+        });
         let connector = || -> Result<_, TlsError> {
-            let connector = match files.certificate.clone() {
-                Some((certificate, key)) => {
-                    let files = ClientFiles {
-                        ca: files.ca.clone(),
-                        certificate,
-                        key,
-                    };
-                    Connector::new(&files, false)?
-                }
-                None => Connector::without_certificate(&files.ca)?,
-            };
+            let connector = Connector::read_with(&files.ca, own.as_ref(), reader.clone())?;
             match &files.server_name {
                 Some(name) => connector.named(name),
                 None => Ok(connector),
             }
         };
         let mut credentials = Self::from(connector().map_err(|error| error.to_string())?);
-        locked(&credentials.state).token = files.token.as_deref().map(read_token).transpose()?;
+        locked(&credentials.state).token = files
+            .token
+            .as_deref()
+            .map(|path| read_token(&reader, path))
+            .transpose()?;
         credentials.token_file.clone_from(&files.token);
+        credentials.reader = reader;
         Ok(credentials)
     }
 
@@ -107,7 +111,10 @@ impl Credentials {
         if let Some(outcome) = self.connector.follow() {
             state.problem = outcome.err().map(|error| error.to_string());
         }
-        if let Some(Ok(token)) = self.token_file.as_deref().map(read_token)
+        if let Some(Ok(token)) = self
+            .token_file
+            .as_deref()
+            .map(|path| read_token(&self.reader, path))
             && state.token.as_ref() != Some(&token)
         {
             state.token = Some(token);
@@ -131,12 +138,11 @@ impl Credentials {
 }
 
 /// No error quotes the file.
-fn read_token(path: &Path) -> Result<HeaderValue, String> {
+fn read_token(reader: &FileReader, path: &Path) -> Result<HeaderValue, String> {
     let wrong = |problem: &dyn std::fmt::Display| format!("{}: {problem}", path.display());
-    let mut text = Zeroizing::new(String::with_capacity(MAX_TOKEN_BYTES + 1));
-    File::open(path)
-        .and_then(|file| (file.take(MAX_TOKEN_BYTES as u64 + 1)).read_to_string(&mut text))
-        .map_err(|error| wrong(&error))?;
+    let bytes = reader.read(path, MAX_TOKEN_BYTES + 1);
+    let bytes = bytes.map_err(|error| wrong(&error))?;
+    let text = str::from_utf8(&bytes).map_err(|_| wrong(&"expected a token, as text"))?;
     let token = text.trim_start_matches('\u{feff}').trim();
     // RFC 6750, section 2.1.
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~+/=".contains(&byte);

@@ -3,6 +3,7 @@
 use std::{
     io::{self, ErrorKind},
     net::SocketAddr,
+    os::fd::{AsFd, BorrowedFd},
     sync::Arc,
     time::{Duration, Instant, SystemTime},
 };
@@ -23,6 +24,9 @@ const MACHINE_DELAY: Duration = Duration::from_millis(250);
 pub type Resolver =
     Arc<dyn Fn(String, u16) -> BoxFuture<'static, io::Result<Vec<SocketAddr>>> + Send + Sync>;
 
+/// Is shown each socket once it has connected.
+pub type Observer = Arc<dyn Fn(BorrowedFd<'_>) + Send + Sync>;
+
 pub(crate) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
@@ -32,6 +36,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 pub struct Dialer {
     credentials: Option<Arc<Credentials>>,
     resolver: Resolver,
+    observer: Observer,
 }
 
 impl Dialer {
@@ -39,6 +44,7 @@ impl Dialer {
     pub fn new(credentials: Option<Credentials>) -> Self {
         Self {
             credentials: credentials.map(Arc::new),
+            observer: Arc::new(|_| ()),
             resolver: Arc::new(|host, port| {
                 Box::pin(async move { Ok(lookup_host((host, port)).await?.collect()) })
             }),
@@ -48,6 +54,11 @@ impl Dialer {
     /// Replaces the system's resolver, which runs on a thread of its own.
     pub fn with_resolver(self, resolver: Resolver) -> Self {
         Self { resolver, ..self }
+    }
+
+    /// For a caller that has an event loop of its own, and runs tokio's only when a socket is ready.
+    pub fn with_observer(self, observer: Observer) -> Self {
+        Self { observer, ..self }
     }
 
     /// Refuses a target that secrets would reach in the clear.
@@ -85,6 +96,7 @@ impl Dialer {
         let (host, machines) = match &target.address {
             Address::Unix(path) => {
                 let socket = UnixStream::connect(path).await.map_err(unreachable)?;
+                (self.observer)(socket.as_fd());
                 return Ok((Box::new(socket), None));
             }
             Address::Host(name, port) if target.machines.is_empty() => {
@@ -96,6 +108,7 @@ impl Dialer {
             Address::Tcp(address) => (address.ip().to_string(), target.machines.clone()),
         };
         let socket = first_to_connect(machines).await.map_err(unreachable)?;
+        (self.observer)(socket.as_fd());
         socket.set_nodelay(true).map_err(unreachable)?;
         let Some(credentials) = self.credentials(target) else {
             return Ok((Box::new(socket), None));

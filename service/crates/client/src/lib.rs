@@ -27,7 +27,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use client::{Client, Options, Reply};
 pub use connection::Connection;
 pub use credentials::{Credentials, TlsFiles};
-pub use dial::{Dialer, Resolver};
+pub use dial::{Dialer, Observer, Resolver};
 pub use error::Error;
 pub use framing::{Replies, encode, frame, send_paced};
 pub use kempool_address::Address;

@@ -75,6 +75,24 @@ impl Servers {
         }
     }
 
+    pub(crate) fn passed_over(&self, connection: &Connection) -> Option<String> {
+        let slots = locked(&self.slots);
+        let is_it =
+            |slot: &Slot| (slot.open.as_deref()).is_some_and(|it| std::ptr::eq(it, connection));
+        let earlier = slots
+            .iter()
+            .zip(&self.targets)
+            .take(slots.iter().position(is_it)?);
+        let causes = earlier.filter_map(|(slot, target)| match (&slot.failure, &slot.open) {
+            (Some((_, error)), _) => Some(error.to_string()),
+            (_, Some(open)) if open.is_silent() => {
+                Some(format!("the server at {target} is silent"))
+            }
+            _ => None,
+        });
+        causes.reduce(|all, next| format!("{all}; {next}"))
+    }
+
     fn survey(self: &Arc<Self>, excluded: &[usize], start: Instant, now: Instant) -> Survey {
         let mut slots = locked(&self.slots);
         for slot in slots.iter_mut() {

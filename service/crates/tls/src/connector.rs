@@ -21,7 +21,7 @@ use tonic::{
 };
 
 use crate::{
-    ClientStream, Expiry, FileWatch, Protocol, TLS13, TlsError, failure, files,
+    ClientStream, Expiry, FileReader, FileWatch, Protocol, TLS13, TlsError, failure, files,
     lapse::lapse,
     provider,
     server_identity::{ServerIdentity, Trust, Verifier, host_name},
@@ -53,6 +53,7 @@ struct Source {
     own: Option<(PathBuf, PathBuf)>,
     revoked: Option<PathBuf>,
     allow_classical: bool,
+    reader: FileReader,
     /// `None` if the connector's owner reloads it.
     watch: Option<Mutex<FileWatch>>,
 }
@@ -66,11 +67,17 @@ struct Loaded {
 }
 
 impl Source {
-    fn followed(ca: &Path, own: Option<&ClientFiles>, allow_classical: bool) -> Self {
+    fn followed(
+        ca: &Path,
+        own: Option<&ClientFiles>,
+        allow_classical: bool,
+        reader: FileReader,
+    ) -> Self {
         let (ca, own) = (ca.into(), own.map(ClientFiles::own));
         let own_paths = own.iter().flat_map(|(certificate, key)| [certificate, key]);
         Self {
-            watch: Some(FileWatch::new(own_paths.chain([&ca])).into()),
+            watch: Some(FileWatch::through(reader.clone(), own_paths.chain([&ca])).into()),
+            reader,
             ca,
             own,
             revoked: None,
@@ -80,9 +87,11 @@ impl Source {
 
     fn read(&self) -> Result<Loaded, TlsError> {
         let (provider, revoked) = (provider(self.allow_classical), self.revoked.as_deref());
-        let (roots, ca_expiry) = files::authorities(&self.ca)?;
+        let (roots, ca_expiry) = files::authorities_through(&self.reader, &self.ca)?;
         let own = (self.own.as_ref())
-            .map(|(certificate, key)| files::credentials(certificate, key, &provider))
+            .map(|(certificate, key)| {
+                files::credentials_through(&self.reader, certificate, key, &provider)
+            })
             .transpose()?;
         let trust = Trust {
             algorithms: provider.signature_verification_algorithms,
@@ -122,12 +131,22 @@ impl ClientFiles {
 impl Connector {
     /// Reads the files. Without `allow_classical`, only X25519MLKEM768 is offered.
     pub fn new(files: &ClientFiles, allow_classical: bool) -> Result<Self, TlsError> {
-        Self::of(Source::followed(&files.ca, Some(files), allow_classical))
+        Self::of(Source::followed(
+            &files.ca,
+            Some(files),
+            allow_classical,
+            FileReader::default(),
+        ))
     }
 
-    /// For a client that shows a token, and no certificate.
-    pub fn without_certificate(ca: &Path) -> Result<Self, TlsError> {
-        Self::of(Source::followed(ca, None, false))
+    /// As [`Connector::new`], with the files from `reader`. A client that shows a token needs no
+    /// certificate of its `own`.
+    pub fn read_with(
+        ca: &Path,
+        own: Option<&ClientFiles>,
+        reader: FileReader,
+    ) -> Result<Self, TlsError> {
+        Self::of(Source::followed(ca, own, false, reader))
     }
 
     /// As [`Connector::new`], and refuses a server that the lists in the file `revoked` name. Its
@@ -142,6 +161,7 @@ impl Connector {
             own: Some(files.own()),
             revoked: revoked.map(PathBuf::from),
             allow_classical,
+            reader: FileReader::default(),
             watch: None,
         })
     }

@@ -1,6 +1,6 @@
 //! Reads certificates, keys and revocation lists, in PEM or DER.
 
-use std::{fs::File, io::Read, path::Path, sync::Arc, time::SystemTime};
+use std::{path::Path, sync::Arc, time::SystemTime};
 
 use rustls::{
     RootCertStore,
@@ -13,24 +13,23 @@ use rustls::{
 };
 use zeroize::Zeroizing;
 
-use crate::{TlsError, certificate::Expiry};
+use crate::{FileReader, TlsError, certificate::Expiry};
 
-const MAX_FILE_BYTES: u64 = 16 << 20;
+const MAX_FILE_BYTES: usize = 16 << 20;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 const DER_SEQUENCE: u8 = 0x30;
 const BEGIN: &[u8] = b"-----BEGIN ";
 
 /// A file's objects of one kind, of which there is at least one.
 fn read<T: PemObject>(
+    reader: &FileReader,
     path: &Path,
     kind: &str,
     from_der: fn(Vec<u8>) -> Option<T>,
 ) -> Result<Vec<T>, TlsError> {
-    let mut bytes = Zeroizing::new(Vec::new());
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|error| TlsError::at(path, error))?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
+    let bytes = reader.read(path, MAX_FILE_BYTES + 1);
+    let bytes = bytes.map_err(|error| TlsError::at(path, error))?;
+    if bytes.len() > MAX_FILE_BYTES {
         return Err(TlsError::at(path, "expected at most 16 MiB"));
     }
     let lines: Vec<_> = (bytes.split(|byte| matches!(byte, b'\r' | b'\n')))
@@ -68,19 +67,29 @@ fn read<T: PemObject>(
     Ok(objects)
 }
 
-fn certificates(path: &Path) -> Result<Vec<(CertificateDer<'static>, Expiry)>, TlsError> {
+fn certificates(
+    reader: &FileReader,
+    path: &Path,
+) -> Result<Vec<(CertificateDer<'static>, Expiry)>, TlsError> {
     let dated = |certificate| match Expiry::of(&certificate) {
         Some(expiry) => Ok((certificate, expiry)),
         None => Err(TlsError::at(path, "a certificate is damaged")),
     };
-    let all = read(path, "a certificate", |der| Some(der.into()))?;
+    let all = read(reader, path, "a certificate", |der| Some(der.into()))?;
     all.into_iter().map(dated).collect()
 }
 
 /// The authorities in a file, and when the first of them expires.
 pub fn authorities(path: &Path) -> Result<(Arc<RootCertStore>, Expiry), TlsError> {
+    authorities_through(&FileReader::default(), path)
+}
+
+pub(crate) fn authorities_through(
+    reader: &FileReader,
+    path: &Path,
+) -> Result<(Arc<RootCertStore>, Expiry), TlsError> {
     let (mut roots, mut first) = (RootCertStore::empty(), Expiry::NEVER);
-    for (certificate, expiry) in certificates(path)? {
+    for (certificate, expiry) in certificates(reader, path)? {
         first = first.min(expiry);
         (roots.add(certificate)).map_err(|error| TlsError::at(path, error))?;
     }
@@ -90,7 +99,9 @@ pub fn authorities(path: &Path) -> Result<(Arc<RootCertStore>, Expiry), TlsError
 pub(crate) fn revocations(
     path: &Path,
 ) -> Result<Vec<CertificateRevocationListDer<'static>>, TlsError> {
-    read(path, "a revocation list", |der| Some(der.into()))
+    read(&FileReader::default(), path, "a revocation list", |der| {
+        Some(der.into())
+    })
 }
 
 /// Our own chain with its key, and when the first of its certificates expires.
@@ -99,13 +110,23 @@ pub fn credentials(
     key: &Path,
     provider: &CryptoProvider,
 ) -> Result<(Arc<SingleCertAndKey>, Expiry), TlsError> {
-    let (chain, expiries): (Vec<_>, Vec<_>) = certificates(certificate)?.into_iter().unzip();
+    credentials_through(&FileReader::default(), certificate, key, provider)
+}
+
+pub(crate) fn credentials_through(
+    reader: &FileReader,
+    certificate: &Path,
+    key: &Path,
+    provider: &CryptoProvider,
+) -> Result<(Arc<SingleCertAndKey>, Expiry), TlsError> {
+    let (chain, expiries): (Vec<_>, Vec<_>) =
+        certificates(reader, certificate)?.into_iter().unzip();
     if expiries[0].time() < SystemTime::now() {
         let problem = format!("the certificate expired at {}", expiries[0]);
         return Err(TlsError::at(certificate, problem));
     }
     let from_der = |der| PrivateKeyDer::try_from(der).ok();
-    let secret = read(key, "an unencrypted private key", from_der)?.swap_remove(0);
+    let secret = read(reader, key, "an unencrypted private key", from_der)?.swap_remove(0);
     let pair = CertifiedKey::from_der(chain, secret, provider);
     let pair = pair.map_err(|error| match error {
         rustls::Error::InconsistentKeys(_) => {

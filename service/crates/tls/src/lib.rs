@@ -9,6 +9,7 @@ mod failure;
 mod files;
 mod lapse;
 pub mod pki;
+mod reader;
 mod server_identity;
 mod shown;
 mod watch;
@@ -21,6 +22,7 @@ pub use client_stream::ClientStream;
 pub use connector::{ClientFiles, Connector};
 pub use constraints::unsupported_constraint;
 pub use files::{authorities, credentials};
+pub use reader::FileReader;
 pub use rustls;
 use rustls::crypto::{
     CryptoProvider,

@@ -1,20 +1,21 @@
 //! Notices when files have changed.
 
 use std::{
-    fs::File,
     hash::{DefaultHasher, Hasher},
-    io::Read,
     path::PathBuf,
 };
 
+use crate::FileReader;
+
 /// More than any of the files may have.
-const MAX_FILE_BYTES: u64 = 32 << 20;
+const MAX_FILE_BYTES: usize = 32 << 20;
 
 /// Files that are loaded together. They are compared by their contents, since Kubernetes and others
 /// replace them by moving links, which changes no time stamp.
 #[derive(Debug)]
 pub struct FileWatch {
     paths: Vec<PathBuf>,
+    reader: FileReader,
     /// Their digest when loading was last tried, and when they were last read.
     tried: u64,
     seen: u64,
@@ -23,10 +24,18 @@ pub struct FileWatch {
 impl FileWatch {
     /// To be made before the first load, so that no change falls between the two.
     pub fn new<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Self {
+        Self::through(FileReader::default(), paths)
+    }
+
+    pub(crate) fn through<'a>(
+        reader: FileReader,
+        paths: impl IntoIterator<Item = &'a PathBuf>,
+    ) -> Self {
         let paths = Vec::from_iter(paths.into_iter().cloned());
-        let now = digest(&paths);
+        let now = digest(&reader, &paths);
         Self {
             paths,
+            reader,
             tried: now,
             seen: now,
         }
@@ -34,13 +43,13 @@ impl FileWatch {
 
     /// Reads the files, and says whether they differ from the last reading.
     pub fn has_changed(&mut self) -> bool {
-        self.seen = digest(&self.paths);
+        self.seen = digest(&self.reader, &self.paths);
         std::mem::replace(&mut self.tried, self.seen) != self.seen
     }
 
     /// Reads the files. A change counts once two readings in a row agree.
     pub fn has_settled_on_a_change(&mut self) -> bool {
-        let now = digest(&self.paths);
+        let now = digest(&self.reader, &self.paths);
         let changed = now == self.seen && now != self.tried;
         self.seen = now;
         if changed {
@@ -50,13 +59,12 @@ impl FileWatch {
     }
 }
 
-fn digest(paths: &[PathBuf]) -> u64 {
+fn digest(reader: &FileReader, paths: &[PathBuf]) -> u64 {
     let mut hasher = DefaultHasher::new();
     // A pipe can be read only once, and that is for the load.
-    for path in paths.iter().filter(|path| path.is_file()) {
-        let mut bytes = Vec::new();
-        let read = File::open(path).and_then(|it| it.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
-        hasher.write_usize(read.unwrap_or(usize::MAX));
+    for path in paths.iter().filter(|path| reader.can_read_again(path)) {
+        let bytes = reader.read(path, MAX_FILE_BYTES).unwrap_or_default();
+        hasher.write_usize(bytes.len());
         hasher.write(&bytes);
     }
     hasher.finish()
