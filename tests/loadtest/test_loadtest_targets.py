@@ -64,7 +64,9 @@ def terminator(folder, *options):
             process.kill()
 
 
-@pytest.mark.parametrize("group", ["X25519MLKEM768", "SecP256r1MLKEM768", "X25519"])
+@pytest.mark.parametrize(
+    "group", ["X25519MLKEM768", "SecP256r1MLKEM768", "SecP384r1MLKEM1024", "X25519"]
+)
 def test_every_handshake_is_a_full_one_in_its_group(here, group):
     with terminator(here, "-groups", group) as (address, count):
         flags = f"--tls-handshake {address} --group {group} --tls-ca ca/ca.pem"
