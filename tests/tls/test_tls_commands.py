@@ -52,10 +52,31 @@ def test_check_finds_a_provider_that_is_silently_unused(edited):
         ("mode = fallback", "mode = quick", "mode: expected one of"),
         ("/kem\n", "/gone\n", "no server answered it"),
         ("kempool-provider.so", "missing.so", "did not load the provider"),
+        ("mode = fallback", "mdoe = strict", "no setting 'mdoe' (did you mean 'mode'?)"),
+        ("mode = fallback", "Mode = strict", "no setting 'Mode'"),
+        ("mode = fallback", "cert_kye = a\ncert = b", "no setting 'cert_kye'"),
+        ("mode = fallback", "ca = /none\ntoken_file = /none", "/none: No such file"),
     ],
 )
 def test_check_names_what_is_wrong(edited, old, new, cause):
     assert cause in check(env={"OPENSSL_CONF": str(edited(old, new))}, status=1).stderr
+
+
+def test_check_reads_included_files_and_knows_variables(edited, here):
+    path = edited("mode = fallback", f"wish = strict\nmode = $wish\n.include {here}")
+    check("--config", path)
+    (here / "more.cnf").write_text("[other]\nanything = 1\nkempool::timeout = 5\n")
+    assert "no setting 'timeout'" in check("--config", path, status=1).stderr
+
+
+def test_check_finds_a_list_that_is_weaker_than_stock(edited, site, service):
+    path = edited("/kempool:", ":")
+    failure = check("--config", path, "--openssl", from_conda("openssl"), status=1)
+    assert "gets classical TLS" in failure.stderr
+    provider = site.provider("--server", service.address, *PATIENT)
+    with site.nginx(provider, changes={"/kempool:": ":"}) as nginx:
+        done = check("--connect", nginx.address, "--counters", provider.counters)
+    assert "gets classical TLS" in done.stderr
 
 
 def test_a_configuration_saved_on_windows_works(edited):
@@ -66,7 +87,7 @@ def test_a_configuration_saved_on_windows_works(edited):
 
 def test_check_of_a_running_terminator(site, service):
     with site.nginx(site.provider("--server", service.address, *PATIENT)) as nginx:
-        check("--connect", nginx.address, "--counters", nginx.provider.counters)
+        assert not check("--connect", nginx.address, "--counters", nginx.provider.counters).stderr
         check("--connect", nginx.address, "--http", service.http)
     with site.nginx(None) as stock:
         for evidence in (["--counters", nginx.provider.counters], ["--http", service.http]):
@@ -97,23 +118,37 @@ def test_config_refuses_what_the_provider_would(flags, cause):
     assert cause in run("tls", "config", *flags, status=2).stderr
 
 
-def test_the_guides_session(service, here):
-    _, session = blocks("docs/tls.md")
-    session = session.replace("127.0.0.1:7443", f"{service.address} --timeout {PATIENCE}")
-    assert paste(session).startswith("ok")
+def test_the_guides_set_up(site, here):
+    with site.remote_service() as service:
+        session = blocks("docs/tls.md")[0]
+        changes = {
+            "kem.example.com:7443": f"{service.address} --mode strict",
+            "/etc/kempool/ca.pem": service.edge.ca,
+            "/etc/kempool/edge.pem": service.edge.certificate,
+            "/etc/kempool/edge.key": service.edge.key,
+            "/etc/kempool": here,
+            "/var/lib/prometheus/node-exporter": here,
+        }
+        for old, new in changes.items():
+            session = session.replace(old, str(new))
+        assert paste(session).startswith("ok")
 
 
-def test_the_guides_trial_of_nginx(with_board, here):
-    trial, _ = blocks("docs/tls.md")
+@pytest.mark.parametrize("program", ["nginx", "haproxy"])
+def test_the_guides_trial(with_board, here, program):
+    *_, trial, for_haproxy = blocks("docs/tls.md")
+    if program == "haproxy":
+        trial = re.sub(r"OPENSSL_CONF=.*\n", for_haproxy, trial)
     address = f"127.0.0.1:{free_port()}"
     (here / "examples").mkdir()
-    conf = (ROOT / "examples/nginx.conf").read_text()
-    (here / "examples/nginx.conf").write_text(conf.replace("127.0.0.1:8443", address))
+    for name in ("nginx.conf", "haproxy.cfg"):
+        conf = (ROOT / "examples" / name).read_text()
+        (here / "examples" / name).write_text(conf.replace("127.0.0.1:8443", address))
     trial = trial.replace("127.0.0.1:8443", address).replace("--timeout 5", f"--timeout {PATIENCE}")
     *steps, stop = trial.splitlines()
     before = served(with_board, backend="simulator")
     session = "\n".join([f"trap '{stop}' EXIT", *steps])
-    said = paste(session, with_board, programs=[from_debian("nginx")], TMPDIR=str(here))
+    said = paste(session, with_board, programs=[from_debian(program)], TMPDIR=str(here))
     assert re.search(r"^Errors +0 of 10$", said, re.M)
     assert served(with_board, backend="simulator") == before + 11
 

@@ -71,6 +71,26 @@ def test_classical_clients_are_still_served(site, service):
         assert nginx.provider.count("service") == 0
 
 
+@pytest.mark.parametrize("kind", ["stock", "nginx", "haproxy", "s_server"])
+def test_a_client_that_offers_the_hybrid_is_asked_for_its_share(site, kind):
+    """OpenSSL's client sends a share for the first of its groups alone."""
+    provider = None if kind == "stock" else site.provider("--mode", "local")
+    options = {"new_openssl": True} if kind == "haproxy" else {}
+    no_list = {"changes": {"ssl_ecdh_curve": "#"}} if kind == "stock" else {}
+    with getattr(site, kind.replace("stock", "nginx"))(provider, **options, **no_list) as server:
+        words = f"s_client -brief -connect {server.address} -groups X25519:X25519MLKEM768"
+        said = run(*words.split(), program=from_conda("openssl"), input="").stderr
+    assert "group: X25519MLKEM768" in said
+
+
+@pytest.mark.parametrize("kind", ["nginx", "debian_nginx"])
+def test_nginx_does_not_start_without_the_provider(site, kind):
+    provider = site.provider()
+    provider.path.write_text("")
+    with pytest.raises(AssertionError, match=r"set1_(curves|groups)_list"):
+        getattr(site, kind)(provider).__enter__()
+
+
 def test_over_mutual_tls(site, tmp_path):
     """The workers cannot read the certificate's folder."""
 
@@ -115,7 +135,7 @@ def test_nginx_in_both_roles_at_once(site, service):
     provider = site.provider("--server", service.address, *PATIENT)
     with site.nginx(None) as upstream:
         location = f"proxy_pass https://{upstream.address}; proxy_ssl_protocols TLSv1.3;"
-        with site.debian_nginx(provider, location=location) as nginx:
+        with site.debian_nginx(provider, changes={'return 200 "ok\\n";': location}) as nginx:
             assert s_client(nginx.port)
     assert [provider.count("service", step) for step in ("keygen", "encap", "decap")] == [1, 1, 1]
 

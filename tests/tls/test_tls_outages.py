@@ -5,26 +5,8 @@ import signal
 
 import pytest
 
-from testkit.load import Load
 from testkit.serving import PATIENCE, frozen, is_alive, wait_until
-from testkit.terminators import PATIENT, s_client, served
-
-
-@contextlib.contextmanager
-def under_load(terminator):
-    """Handshakes at a steady rate, none of which may fail."""
-    flags = f"--tls-handshake {terminator.address} --insecure --rate 100 --duration 10m"
-    with Load("", f"{flags} --timeout {PATIENCE}s") as load:
-        yield
-        load.process.send_signal(signal.SIGINT)
-        report = load.result(status=130)
-    assert not report["errors"], report["error_details"]
-    assert report["succeeded"] >= 20
-
-
-def wait_for_more(provider, outcome):
-    before = provider.count(outcome)
-    wait_until(lambda: provider.count(outcome) >= before + 20, f"more of outcome {outcome}")
+from testkit.terminators import PATIENT, s_client, served, under_load
 
 
 @pytest.mark.parametrize("kind", ["nginx", "debian_nginx", "haproxy"])
@@ -33,20 +15,19 @@ def test_no_handshake_fails_through_faults_and_reloads(site, kind):
         service = stack.enter_context(site.service())
         provider = site.provider("--server", service.address, "--timeout", 0.25)
         terminator = stack.enter_context(getattr(site, kind)(provider))
-        reload = terminator.reload if "nginx" in kind else lambda: None
         with under_load(terminator):
-            wait_for_more(provider, "service")
-            reload()
-            wait_for_more(provider, "service")
+            provider.wait_for_more("service")
+            terminator.reload()
+            provider.wait_for_more("service")
             with frozen(service.process):
-                wait_for_more(provider, "fallback")
-                reload()
-                wait_for_more(provider, "fallback")
-            wait_for_more(provider, "service")
+                provider.wait_for_more("fallback")
+                terminator.reload()
+                provider.wait_for_more("fallback")
+            provider.wait_for_more("service")
             service.process.kill()
-            wait_for_more(provider, "fallback")
+            provider.wait_for_more("fallback")
             service = stack.enter_context(site.service(service.address))
-            wait_for_more(provider, "service")
+            provider.wait_for_more("service")
 
         workers = terminator.workers()
         with frozen(service.process):
@@ -68,7 +49,7 @@ def test_an_outage_costs_few_calls_and_few_lines(site):
                 # A wait for each would take a minute, and the load would run far ahead.
                 wait_until(lambda: provider.count("fallback") >= before + 300, "300 handshakes")
     assert 1 <= nginx.log.count("ran locally") < 10
-    assert f"{service.address}: no answer in time" in nginx.log
+    assert f"no answer from the server at {service.address}" in nginx.log
 
 
 def test_a_restarted_service_costs_no_fallback(site):
@@ -121,4 +102,27 @@ def test_the_next_server_takes_over_and_hands_back(site, service):
             first.process.wait()
             assert not is_back()
     assert provider.count("failed") == 0
-    assert f"passing over {first.address}" in nginx.log
+    assert f"using {service.address}: the server at {first.address}" in nginx.log
+
+
+def test_in_fallback_mode_the_next_server_takes_over_too(site, service):
+    with site.service() as first:
+        provider = site.provider("--server", f"{first.address},{service.address}")
+        with site.nginx(provider, workers=1) as nginx, under_load(nginx):
+            wait_until(lambda: served(first) >= 20, "the first server")
+            before = served(service)
+            with frozen(first.process):
+                wait_until(lambda: served(service) >= before + 20, "the second server")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "works"),
+    [("mode =", "placement = fast\nmode =", True), ("mode = fallback", "mode = stirct", False)],
+)
+def test_a_wrong_setting_leaves_the_provider_in_place(site, service, old, new, works):
+    provider = site.provider("--server", service.address)
+    provider.path.write_text(provider.path.read_text().replace(old, new))
+    with site.nginx(provider) as nginx:
+        assert s_client(nginx.port) == works
+    assert provider.count("fallback" if works else "failed") == 1
+    assert "wrong setting: " in nginx.log

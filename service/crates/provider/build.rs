@@ -1,4 +1,4 @@
-//! Keeps the library mapped when OpenSSL unloads it, as a name lookup may still be running in it.
+//! Keeps the library mapped when OpenSSL unloads it, as OpenSSL keeps our callbacks for connections.
 
 fn main() {
     println!("cargo::rustc-link-arg-examples=-Wl,-z,nodelete");

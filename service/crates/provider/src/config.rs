@@ -2,16 +2,13 @@
 
 use std::{ffi::CStr, path::PathBuf, time::Duration};
 
+use kempool_client::{Address, Target, TlsFiles};
 use kempool_proto::v1::Placement;
-use kempool_settings::Address;
-use kempool_tls::{ClientFiles, Connector};
 
-use crate::{link::Target, log::Sink};
+use crate::log::Sink;
 
 const DEFAULT_SERVER: &str = "127.0.0.1:7443";
-const DEFAULT_TIMEOUT_MS: u64 = 20;
 const MAX_TIMEOUT_MS: u64 = 600_000;
-const MAX_SERVERS: usize = 8;
 
 /// What to do about the ML-KEM half.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,32 +22,35 @@ pub(crate) enum Mode {
 }
 
 pub(crate) struct Config {
-    /// In order of preference.
-    pub(crate) servers: Vec<Target>,
     pub(crate) mode: Mode,
-    pub(crate) timeout: Duration,
-    pub(crate) placement: Placement,
     pub(crate) counters: Option<PathBuf>,
     pub(crate) log: Sink,
+    /// What is wrong, if any setting is.
+    pub(crate) service: Result<Service, String>,
+    /// The names of all the settings, since OpenSSL cannot list those that a file has.
+    pub(crate) names: Vec<&'static CStr>,
+}
+
+/// The servers, and how to call them.
+pub(crate) struct Service {
+    /// In order of preference.
+    pub(crate) servers: Vec<Target>,
+    /// Those of their hosts that must be looked up.
+    pub(crate) hosts: Vec<String>,
+    pub(crate) tls: Option<TlsFiles>,
+    pub(crate) timeout: Duration,
+    /// The wait for a connection, which is not part of a call's `timeout`.
+    pub(crate) connect_timeout: Duration,
+    pub(crate) placement: Placement,
 }
 
 impl Config {
-    /// OpenSSL goes on without a provider that fails to load, and from 3.5 uses its own ML-KEM.
-    /// Strict mode forbids that, so there wrong settings give a provider with no server.
-    pub(crate) fn load(lookup: impl Fn(&'static CStr) -> Option<String>) -> Option<Self> {
-        let error = match Self::read(&lookup) {
-            Ok(config) => return Some(config),
-            Err(error) => error,
-        };
-        Sink::Stderr.write(&error);
-        let mut bare = Self::read(|name| lookup(name).filter(|_| name == c"mode")).ok()?;
-        bare.servers.clear();
-        (bare.mode == Mode::Strict).then_some(bare)
-    }
-
-    /// Reads the settings, and the TLS files that they name.
-    pub(crate) fn read(lookup: impl Fn(&'static CStr) -> Option<String>) -> Result<Self, String> {
-        let get = |name| {
+    /// OpenSSL goes on without a provider that fails to load, and from 3.5 uses its own ML-KEM. So
+    /// wrong settings give a provider with no servers, whose counters and log show it.
+    pub(crate) fn read(lookup: impl Fn(&'static CStr) -> Option<String>) -> Self {
+        let mut names = Vec::new();
+        let mut get = |name| {
+            names.push(name);
             let value = lookup(name).map(|value| value.trim().to_owned());
             value.filter(|value| !value.is_empty())
         };
@@ -59,25 +59,53 @@ impl Config {
             ("strict", Mode::Strict),
             ("local", Mode::Local),
         ];
+        let sinks = [("stderr", Sink::Stderr), ("syslog", Sink::Syslog)];
+        let chosen_mode = choice("mode", get(c"mode"), &modes);
+        let chosen_log = choice("log", get(c"log"), &sinks);
+        // A mode that cannot be read may have been meant to forbid the fallback.
+        let mode = chosen_mode.clone().unwrap_or(Mode::Strict);
+        let service = Service::read(&mut get, mode);
+        Self {
+            mode,
+            counters: get(c"counters").map(PathBuf::from),
+            log: chosen_log.clone().unwrap_or(Sink::Stderr),
+            service: chosen_mode.and(chosen_log).and(service),
+            names,
+        }
+    }
+}
+
+impl Service {
+    fn read(
+        get: &mut impl FnMut(&'static CStr) -> Option<String>,
+        mode: Mode,
+    ) -> Result<Self, String> {
         let placements = [
             ("default", Placement::Unspecified),
             ("hardware", Placement::Hardware),
             ("software", Placement::Software),
         ];
-        let sinks = [("stderr", Sink::Stderr), ("syslog", Sink::Syslog)];
-        let connector = connector(
-            get(c"ca"),
-            get(c"cert"),
-            get(c"cert_key"),
-            get(c"server_name"),
-        )?;
+        // Giving up costs a fallback some microseconds, but in strict mode it fails the handshake.
+        let (call_ms, connect_ms) = match mode {
+            Mode::Strict => (1000, 1000),
+            Mode::Fallback | Mode::Local => (20, 250),
+        };
+        let [list, timeout_ms, placement] =
+            [c"servers", c"timeout_ms", c"placement"].map(&mut *get);
+        let tls = tls([c"ca", c"cert", c"cert_key", c"token_file", c"server_name"].map(get))?;
+        let list = list.unwrap_or(DEFAULT_SERVER.into());
+        let timeout = timeout(timeout_ms)?.unwrap_or(Duration::from_millis(call_ms));
+        let host = |text: &str| match text.trim().parse() {
+            Ok(Address::Host(name, _)) => Some(name),
+            _ => None,
+        };
         Ok(Self {
-            servers: servers(get(c"servers"), connector.as_ref())?,
-            mode: choice("mode", get(c"mode"), &modes)?,
-            timeout: timeout(get(c"timeout_ms"))?,
-            placement: choice("placement", get(c"placement"), &placements)?,
-            counters: get(c"counters").map(PathBuf::from),
-            log: choice("log", get(c"log"), &sinks)?,
+            servers: servers(&list, tls.is_some()).map_err(|error| format!("servers: {error}"))?,
+            hosts: list.split(',').filter_map(host).collect(),
+            tls,
+            timeout,
+            connect_timeout: timeout.max(Duration::from_millis(connect_ms)),
+            placement: choice("placement", placement, &placements)?,
         })
     }
 }
@@ -92,51 +120,43 @@ fn choice<T: Copy>(name: &str, text: Option<String>, choices: &[(&str, T)]) -> R
     })
 }
 
-fn timeout(text: Option<String>) -> Result<Duration, String> {
-    let Some(text) = text else {
-        return Ok(Duration::from_millis(DEFAULT_TIMEOUT_MS));
+fn timeout(text: Option<String>) -> Result<Option<Duration>, String> {
+    let parse = |text: String| match text.parse() {
+        Ok(ms @ 1..=MAX_TIMEOUT_MS) => Ok(Duration::from_millis(ms)),
+        _ => Err(format!(
+            "timeout_ms: expected a whole number from 1 to {MAX_TIMEOUT_MS}, got {text:?}"
+        )),
     };
-    let number = text
-        .parse()
-        .ok()
-        .filter(|ms| (1..=MAX_TIMEOUT_MS).contains(ms));
-    number.map(Duration::from_millis).ok_or_else(|| {
-        format!("timeout_ms: expected a whole number from 1 to {MAX_TIMEOUT_MS}, got {text:?}")
-    })
+    text.map(parse).transpose()
 }
 
-fn connector(
-    ca: Option<String>,
-    certificate: Option<String>,
-    key: Option<String>,
-    name: Option<String>,
-) -> Result<Option<Connector>, String> {
-    let files = match (ca, certificate, key) {
-        (None, None, None) if name.is_none() => return Ok(None),
-        (Some(ca), Some(certificate), Some(key)) => ClientFiles {
-            ca: ca.into(),
-            certificate: certificate.into(),
-            key: key.into(),
-        },
-        _ => return Err("mutual TLS needs all three of ca, cert and cert_key".into()),
+fn tls(settings: [Option<String>; 5]) -> Result<Option<TlsFiles>, String> {
+    let (ca, certificate, token, server_name) = match settings {
+        [None, None, None, None, None] => return Ok(None),
+        [Some(ca), Some(cert), Some(key), token, name] => {
+            (ca, Some((cert.into(), key.into())), token, name)
+        }
+        [Some(ca), None, None, token @ Some(_), name] => (ca, None, token, name),
+        _ => {
+            return Err(
+                "TLS needs all three of ca, cert and cert_key, or ca and token_file".into(),
+            );
+        }
     };
-    let connector = Connector::new(&files, false).and_then(|connector| match name {
-        Some(name) => connector.named(&name),
-        None => Ok(connector),
-    });
-    connector.map(Some).map_err(|error| error.to_string())
+    Ok(Some(TlsFiles {
+        ca: ca.into(),
+        certificate,
+        token: token.map(PathBuf::from),
+        server_name,
+    }))
 }
 
-fn servers(list: Option<String>, connector: Option<&Connector>) -> Result<Vec<Target>, String> {
-    let list = list.as_deref().unwrap_or(DEFAULT_SERVER).split(',');
-    let names: Vec<_> = list.map(str::trim).filter(|it| !it.is_empty()).collect();
-    if !(1..=MAX_SERVERS).contains(&names.len()) {
-        let count = names.len();
-        return Err(format!(
-            "servers: expected 1 to {MAX_SERVERS} addresses, got {count}"
-        ));
+fn servers(list: &str, has_tls: bool) -> Result<Vec<Target>, String> {
+    let servers = Target::list(list)?;
+    match servers.iter().find(|it| !has_tls && !it.is_local()) {
+        Some(server) => Err(format!(
+            "{server} is not on this machine, and secrets cross the link: set ca, cert and cert_key"
+        )),
+        None => Ok(servers),
     }
-    let target = |name: &str| Target::new(&name.parse::<Address>()?, connector);
-    let targets: Result<_, String> = names.into_iter().map(target).collect();
-    targets.map_err(|error| format!("servers: {error}"))
 }

@@ -42,9 +42,11 @@ pub(crate) enum Outcome {
     Local,
     /// No server answered, in strict mode.
     Failed,
+    /// The host freed the connection while its job was paused.
+    Abandoned,
 }
 
-const OUTCOMES: [&str; 4] = ["service", "fallback", "local", "failed"];
+const OUTCOMES: [&str; 5] = ["service", "fallback", "local", "failed", "abandoned"];
 type Counts = [[u64; OUTCOMES.len()]; Operation::ALL.len()];
 
 pub(crate) struct Counters {
@@ -112,9 +114,10 @@ impl Counters {
     }
 }
 
-/// The file's next text. A series that is missing or damaged starts again from zero.
+/// The file's next text. A series that is missing starts from zero, as do those from a damaged
+/// line on.
 fn added(old: &str, more: &Counts) -> String {
-    let mut lines = old.lines().skip(HEADER.lines().count());
+    let mut lines = old.lines().skip(HEADER.lines().count()).peekable();
     let mut text = String::with_capacity(old.len() + 16) + HEADER;
     for (operation, counts) in Operation::ALL.map(Operation::name).iter().zip(more) {
         for (outcome, count) in OUTCOMES.iter().zip(counts) {
@@ -127,7 +130,8 @@ fn added(old: &str, more: &Counts) -> String {
                 outcome,
                 "\"} ",
             ]);
-            let value = lines.next().and_then(|it| it.strip_prefix(&text[start..]));
+            let line = lines.next_if(|line| line.starts_with(&text[start..]));
+            let value = line.and_then(|line| line.strip_prefix(&text[start..]));
             let before: u64 = value.and_then(|it| it.trim().parse().ok()).unwrap_or(0);
             writeln!(text, "{}", before.wrapping_add(*count)).expect("a string takes any text");
         }

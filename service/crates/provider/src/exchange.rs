@@ -23,15 +23,16 @@ fn random(bytes: usize) -> Option<Secret> {
 
 /// The client's first step: its share and its private key.
 pub(crate) fn generate(offload: &Offload, group: &Group) -> Option<(Vec<u8>, PrivateKey)> {
-    let curve = group.curve.generate().ok()?;
     let input = Input::Keygen {
         seed: random(group.mlkem_sizes.seed)?,
         form: KeyForm::Usual,
     };
+    let (output, curve) = offload.run(group, &input, || group.curve.generate())?;
+    let curve = curve.ok()?;
     let Output::Keygen {
         public_key,
         private_key: mlkem,
-    } = offload.run(group, &input)?
+    } = output
     else {
         return None;
     };
@@ -60,16 +61,19 @@ pub(crate) fn encapsulate(
     share: &[u8],
 ) -> Option<(Vec<u8>, Secret)> {
     let (public_key, point) = group.split_share(share);
-    let curve = group.curve.generate().ok()?;
-    let agreed = curve.agree(point).ok()?;
     let input = Input::Encap {
         public_key: public_key.into(),
         randomness: random(group.mlkem_sizes.randomness)?,
     };
+    let (output, curve_half) = offload.run(group, &input, || {
+        let curve = group.curve.generate().ok()?;
+        Some((curve.agree(point).ok()?, curve))
+    })?;
+    let (agreed, curve) = curve_half?;
     let Output::Encap {
         ciphertext,
         shared_secret,
-    } = offload.run(group, &input)?
+    } = output
     else {
         return None;
     };
@@ -86,12 +90,13 @@ pub(crate) fn decapsulate(
 ) -> Option<Secret> {
     (reply.len() == group.ciphertext_bytes()).then_some(())?;
     let (ciphertext, point) = group.split_share(reply);
-    let agreed = key.curve.agree(point).ok()?;
+    group.curve.check_share(point).ok()?;
     let input = Input::Decap {
         private_key: key.mlkem.expose().into(),
         ciphertext: ciphertext.into(),
     };
-    let Output::Decap { shared_secret } = offload.run(group, &input)? else {
+    let (output, agreed) = offload.run(group, &input, || key.curve.agree(point))?;
+    let (Output::Decap { shared_secret }, Ok(agreed)) = (output, agreed) else {
         return None;
     };
     Some(group.join(shared_secret.expose(), agreed.expose()).into())

@@ -2,20 +2,31 @@
 //! half by a kempool server, so the server alone never learns a connection's secret.
 //!
 //! `openssl` speaks the provider interface, and calls `exchange`, which splits a group in two.
-//! `offload` decides where the ML-KEM half runs, and `link` carries it to a server.
+//! `offload` decides where the ML-KEM half runs, `remote` makes the call, and `link` waits for it.
+//! Inside an ASYNC job, `host` pauses the job and `waiters` has it resumed.
 //!
-//! The host may fork, drop its rights or change its root after loading us. So files are opened at
-//! load time, connections and locks belong to one process, and calls run on the caller's thread.
+//! The host may fork, drop its rights, change its root and forbid threads after loading us. So
+//! connections and locks belong to one process, calls run on the caller's thread, and files and
+//! names are left to the `watcher`.
 
 mod breaker;
 mod config;
 mod counters;
+mod daemon;
 mod exchange;
+mod host;
 mod link;
 mod log;
+mod message;
 mod offload;
 mod openssl;
 mod per_process;
+mod remote;
+mod shared;
+mod sigpipe;
+mod stack;
+mod waiters;
+mod watcher;
 
 pub use openssl::OSSL_provider_init;
 

@@ -1,278 +1,130 @@
-//! A blocking gRPC connection to one server, which makes progress only while a caller waits on it.
+//! A client with a runtime of its own, which makes progress only on the host's threads.
 
 use std::{
-    error::Error,
-    fmt, io, mem, ptr,
+    io,
+    os::fd::OwnedFd,
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
-use kempool_algorithms::{Input, Output, Sizes};
-use kempool_proto::v1::{
-    DecapsulateRequest, EncapsulateRequest, Execution, KeygenRequest, Placement,
-    decapsulate_request, encapsulate_request, kem_service_client::KemServiceClient,
-};
-use kempool_settings::Address;
-use kempool_tls::Connector;
-use tokio::{runtime, time};
-use tonic::{
-    Request, Status,
-    transport::{Channel, Endpoint},
+use kempool_client::{Client, Dialer, Options, Target};
+use tokio::{
+    runtime::{Builder, Runtime},
+    task::{JoinHandle, yield_now},
 };
 
-/// How long a link may take to connect. That can span several calls, since a name lookup and a TLS
-/// handshake may need more than one call's deadline.
-const CONNECT_TIME: Duration = Duration::from_secs(10);
-const MAX_REPLY_BYTES: usize = 16 << 10;
+use crate::{
+    host::{Abandoned, Job},
+    per_process::lock,
+    sigpipe::MutedSigpipe,
+    waiters::{Events, MAX_WAITERS, Waiters},
+};
 
-/// A server, and the way to reach it.
-pub(crate) struct Target {
-    address: Address,
-    endpoint: Endpoint,
-    tls: Option<Connector>,
-}
+/// A runtime that has stood still for this long may not know that a server has hung up.
+const STALE: Duration = Duration::from_millis(20);
 
-impl Target {
-    /// With a connector, every address but a Unix socket's uses TLS.
-    pub(crate) fn new(address: &Address, connector: Option<&Connector>) -> Result<Self, String> {
-        let (uri, tls) = match address {
-            Address::Unix(path) => (format!("unix://{}", path.display()), None),
-            _ => (format!("http://{address}"), connector.cloned()),
-        };
-        if tls.is_none() && !address.is_local() {
-            return Err(format!(
-                "{address} is not on this machine, and secrets cross the link: set ca, cert and cert_key"
-            ));
-        }
-        Ok(Self {
-            address: address.clone(),
-            endpoint: Endpoint::from_shared(uri).map_err(|error| format!("{address}: {error}"))?,
-            tls,
-        })
-    }
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.address.fmt(f)
-    }
-}
-
-/// An ML-KEM operation. The server draws its own randomness, so the input's is not sent.
-#[derive(Clone, Copy)]
-pub(crate) struct Call<'a> {
-    pub(crate) algorithm: &'static str,
-    pub(crate) sizes: &'a Sizes,
-    pub(crate) placement: Placement,
-    pub(crate) input: &'a Input,
-}
-
-/// A server's answer, whose sizes are right.
-pub(crate) type Answer = (Output, Execution);
-
+/// One thread uses it at a time, for any number of paused jobs.
 pub(crate) struct Link {
-    client: KemServiceClient<Channel>,
-    /// Taken only by `drop`.
-    runtime: Option<runtime::Runtime>,
-    opened: Instant,
-    has_answered: bool,
+    pub(crate) client: Client,
+    runtime: Runtime,
+    events: Arc<Events>,
+    waiters: Mutex<Waiters>,
+    last_call: Mutex<Option<Instant>>,
+}
+
+/// Takes a job out of the waiters, however its wait ends.
+struct Waiting<'a>(&'a Link, Arc<OwnedFd>);
+
+impl Waiting<'_> {
+    fn end(&self) {
+        lock(&self.0.waiters).remove(&self.1);
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.end();
+    }
 }
 
 impl Link {
     /// Connects during the first call.
-    pub(crate) fn new(target: &Target) -> io::Result<Self> {
-        let runtime = runtime::Builder::new_current_thread()
-            .enable_all()
-            // The only thread is one for a name lookup. It must not take the host's signals.
-            .max_blocking_threads(1)
-            .thread_keep_alive(Duration::ZERO)
-            .on_thread_start(block_signals)
-            .build()?;
-        let entered = runtime.enter();
-        let channel = match &target.tls {
-            Some(connector) => (target.endpoint).connect_with_connector_lazy(connector.clone()),
-            None => target.endpoint.connect_lazy(),
-        };
-        drop(entered);
+    pub(crate) fn new(servers: Vec<Target>, dialer: Dialer, options: Options) -> io::Result<Self> {
+        let events = Arc::new(Events::new()?);
+        let watching = Arc::clone(&events);
+        let dialer = dialer.with_observer(Arc::new(move |socket| watching.watch(socket)));
+        // So that one turn runs every task that is ready, before it looks at the sockets again.
+        let tasks = 4 * MAX_WAITERS as u32;
+        let mut runtime = Builder::new_current_thread();
         Ok(Self {
-            client: KemServiceClient::new(channel).max_decoding_message_size(MAX_REPLY_BYTES),
-            runtime: Some(runtime),
-            opened: Instant::now(),
-            has_answered: false,
+            client: Client::new(servers, dialer, options).map_err(io::Error::other)?,
+            runtime: runtime.enable_all().event_interval(tasks).build()?,
+            waiters: Waiters::new(Arc::clone(&events))?.into(),
+            events,
+            last_call: Mutex::default(),
         })
     }
 
-    pub(crate) fn has_answered(&self) -> bool {
-        self.has_answered
+    /// Runs a call, which must have a deadline, and `meanwhile` once its request has left. Inside an
+    /// ASYNC job it pauses, and elsewhere it blocks.
+    pub(crate) fn run<T: Send + 'static>(
+        &self,
+        call: impl Future<Output = T> + Send + 'static,
+        meanwhile: &mut dyn FnMut(),
+    ) -> Result<T, Abandoned> {
+        let now = Instant::now();
+        let last_call = lock(&self.last_call).replace(now);
+        if last_call.is_some_and(|last| last + STALE < now) {
+            self.turn();
+        }
+        #[expect(clippy::async_yields_async, reason = "it is awaited below")]
+        let call = self.drive(async {
+            let call = tokio::spawn(call);
+            yield_now().await;
+            call
+        });
+        meanwhile();
+        // A connection takes several turns, and some hosts are slow to resume a job. So the first
+        // call, which has blocked to seed AWS-LC anyway, blocks to the end.
+        if let Some(job) = last_call.and_then(|_| Job::current()) {
+            // A call that is abandoned runs on: cancelling many would make a server hang up.
+            self.pause_for(job, &call)?;
+        }
+        Ok(self.drive(call).expect("a call does not panic"))
     }
 
-    /// Whether a call that timed out may only have been waiting for the connection.
-    pub(crate) fn may_be_connecting(&self) -> bool {
-        !self.has_answered && self.opened.elapsed() < CONNECT_TIME
-    }
-
-    pub(crate) fn call(&mut self, call: Call, deadline: Instant) -> Result<Answer, String> {
-        let runtime = self
-            .runtime
-            .as_ref()
-            .expect("the link is not being dropped");
-        let left = deadline.saturating_duration_since(Instant::now());
-        let reply = send(&mut self.client, call, left);
-        let _muted = MutedSigpipe::unless_blocked();
-        let (output, execution) = match runtime.block_on(async { time::timeout(left, reply).await })
+    /// Returns at once if the job cannot be paused.
+    fn pause_for<T>(&self, mut job: Job, call: &JoinHandle<T>) -> Result<(), Abandoned> {
+        let descriptor = Arc::clone(job.descriptor());
+        if call.is_finished()
+            || (lock(&self.waiters).add(&descriptor, call.abort_handle())).is_none()
         {
-            Ok(Ok(answer)) => answer,
-            Ok(Err(status)) if Instant::now() < deadline => return Err(cause(&status)),
-            _ => return Err("no answer in time".into()),
-        };
-        if !has_sizes(&output, call.sizes) {
-            return Err("its answer has the wrong size".into());
+            return Ok(());
         }
-        self.has_answered = true;
-        Ok((output, execution.unwrap_or_default()))
-    }
-}
-
-impl Drop for Link {
-    /// A runtime that is merely dropped waits for its name lookup.
-    fn drop(&mut self) {
-        if let Some(runtime) = self.runtime.take() {
-            runtime.shutdown_background();
-        }
-    }
-}
-
-/// Discards the SIGPIPE of this thread's writes, until it is dropped. HTTP/2 writes with `writev`,
-/// which raises it once a server has gone, and a host that does not ignore it would be killed.
-struct MutedSigpipe(libc::sigset_t);
-
-impl MutedSigpipe {
-    /// A host that blocks the signal may have one of its own pending, so it is left alone.
-    fn unless_blocked() -> Option<Self> {
-        // SAFETY: both sets are initialised before they are read.
-        unsafe {
-            let mut pipe: libc::sigset_t = mem::zeroed();
-            let mut before: libc::sigset_t = mem::zeroed();
-            libc::sigemptyset(&mut pipe);
-            libc::sigaddset(&mut pipe, libc::SIGPIPE);
-            libc::pthread_sigmask(libc::SIG_BLOCK, &pipe, &mut before);
-            match libc::sigismember(&before, libc::SIGPIPE) {
-                0 => Some(Self(pipe)),
-                _ => None,
+        let waiting = Waiting(self, descriptor);
+        while !call.is_finished() {
+            job.pause(&|| waiting.end())?;
+            if !call.is_finished() {
+                self.events.clear();
+                self.turn();
             }
         }
+        Ok(())
     }
-}
 
-impl Drop for MutedSigpipe {
-    fn drop(&mut self) {
-        // SAFETY: the set is initialised, and a time of all zeroes is valid.
-        unsafe {
-            let no_wait: libc::timespec = mem::zeroed();
-            libc::sigtimedwait(&self.0, ptr::null_mut(), &no_wait);
-            libc::pthread_sigmask(libc::SIG_UNBLOCK, &self.0, ptr::null_mut());
-        }
+    /// Does whatever can be done without waiting. Each yield runs the tasks that are ready, and
+    /// then asks the system which sockets are.
+    pub(crate) fn turn(&self) {
+        self.drive(async {
+            yield_now().await;
+            yield_now().await;
+        });
     }
-}
 
-fn block_signals() {
-    // SAFETY: the set is initialised before it is used.
-    unsafe {
-        let mut all = mem::zeroed();
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_BLOCK, &all, ptr::null_mut());
-    }
-}
-
-/// Tells the server the deadline, so that it uses a board only if one can answer in time.
-fn within<T>(left: Duration, message: T) -> Request<T> {
-    let mut request = Request::new(message);
-    request.set_timeout(left);
-    request
-}
-
-async fn send(
-    client: &mut KemServiceClient<Channel>,
-    call: Call<'_>,
-    left: Duration,
-) -> Result<(Output, Option<Execution>), Status> {
-    let (algorithm, placement) = (call.algorithm.into(), call.placement.into());
-    Ok(match call.input {
-        Input::Keygen { .. } => {
-            let request = KeygenRequest {
-                algorithm,
-                placement,
-                seed: None,
-            };
-            let reply = client.keygen(within(left, request)).await?.into_inner();
-            let output = Output::Keygen {
-                public_key: reply.public_key,
-                private_key: reply.private_key.into(),
-            };
-            (output, reply.execution)
-        }
-        Input::Encap { public_key, .. } => {
-            let request = EncapsulateRequest {
-                algorithm,
-                placement,
-                key: Some(encapsulate_request::Key::PublicKey(public_key.to_vec())),
-            };
-            let reply = client
-                .encapsulate(within(left, request))
-                .await?
-                .into_inner();
-            let output = Output::Encap {
-                ciphertext: reply.ciphertext,
-                shared_secret: reply.shared_secret.into(),
-            };
-            (output, reply.execution)
-        }
-        Input::Decap {
-            private_key,
-            ciphertext,
-        } => {
-            let request = DecapsulateRequest {
-                algorithm,
-                placement,
-                ciphertext: ciphertext.clone(),
-                key: Some(decapsulate_request::Key::PrivateKey(
-                    private_key.expose().into(),
-                )),
-                key_version: 0,
-                key_fingerprint: String::new(),
-            };
-            let reply = client
-                .decapsulate(within(left, request))
-                .await?
-                .into_inner();
-            let shared_secret = reply.shared_secret.into();
-            (Output::Decap { shared_secret }, reply.execution)
-        }
-    })
-}
-
-pub(crate) fn has_sizes(output: &Output, sizes: &Sizes) -> bool {
-    match output {
-        Output::Keygen {
-            public_key,
-            private_key,
-        } => {
-            (public_key.len(), private_key.expose().len()) == (sizes.public_key, sizes.private_key)
-        }
-        Output::Encap {
-            ciphertext,
-            shared_secret,
-        } => {
-            (ciphertext.len(), shared_secret.expose().len())
-                == (sizes.ciphertext, sizes.shared_secret)
-        }
-        Output::Decap { shared_secret } => shared_secret.expose().len() == sizes.shared_secret,
-    }
-}
-
-/// The server's own words, or else the innermost error of the transport.
-fn cause(status: &Status) -> String {
-    match std::iter::successors(status.source(), |&error| error.source()).last() {
-        Some(error) => error.to_string(),
-        None => format!("{:?}: {}", status.code(), status.message()),
+    fn drive<T>(&self, future: impl Future<Output = T>) -> T {
+        let _muted = MutedSigpipe::unless_blocked();
+        let output = self.runtime.block_on(future);
+        lock(&self.waiters).wake().ok();
+        output
     }
 }

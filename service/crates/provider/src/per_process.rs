@@ -11,10 +11,24 @@ use std::{
 
 /// A value of which each process has its own. A child leaks its parent's: that one's locks may be
 /// held by threads that no longer exist, and closing its connections would break the parent's.
-#[derive(Default)]
 pub(crate) struct PerProcess<T> {
     current: AtomicPtr<(u32, T)>,
     owns: PhantomData<T>,
+}
+
+impl<T> Default for PerProcess<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T> PerProcess<T> {
+    pub(crate) const fn new() -> Self {
+        Self {
+            current: AtomicPtr::new(ptr::null_mut()),
+            owns: PhantomData,
+        }
+    }
 }
 
 impl<T: Default + Send> PerProcess<T> {

@@ -1,6 +1,5 @@
 """tls config and tls check."""
 
-import dataclasses
 import os
 import shutil
 import tempfile
@@ -17,7 +16,6 @@ from kempool._cli.remote import TLS_VARIABLES, Remote, remote_options
 from kempool._provider import config
 
 _PLACEMENT_HELP = "Where the server must run the ML-KEM half."
-_MAX_SERVERS = 8
 _MAX_SECONDS = 600.0
 _CHECK_SECONDS = 30.0
 
@@ -35,12 +33,10 @@ def _absolute(path: str | os.PathLike[str] | None) -> str | None:
 
 
 def _servers(remote: Remote) -> str:
-    names = [name.strip() for name in (remote.server or kempool.DEFAULT_SERVER).split(",")]
-    if len(names) > _MAX_SERVERS:
-        raise BadInput(f"--server takes at most {_MAX_SERVERS} addresses, got {len(names)}")
-    for name in names:
-        # Connects to nothing, but refuses what the provider would.
-        dataclasses.replace(remote, server=name).connect().close()
+    # Connects to nothing, but refuses what the provider would.
+    remote.connect().close()
+    listed = (remote.server or kempool.DEFAULT_SERVER).split(",")
+    names = [name.strip() for name in listed if name.strip()]
     paths = (name.removeprefix("unix:").removeprefix("//") for name in names)
     return ",".join(
         f"unix:{_absolute(path)}" if name.startswith("unix:") else name
@@ -48,9 +44,9 @@ def _servers(remote: Remote) -> str:
     )
 
 
-def _timeout_option(default: float, text: str) -> Callable[[Callable[..., None]], Any]:
-    def within_limit(_: click.Context, __: click.Parameter, seconds: float) -> float:
-        if not 0 < seconds <= _MAX_SECONDS:
+def _timeout_option(default: float | None, text: str) -> Callable[[Callable[..., None]], Any]:
+    def within_limit(_: click.Context, __: click.Parameter, seconds: float | None) -> float | None:
+        if seconds is not None and not 0 < seconds <= _MAX_SECONDS:
             raise click.BadParameter(f"expected over 0 and at most {_MAX_SECONDS:g}, got {seconds}")
         return seconds
 
@@ -58,6 +54,7 @@ def _timeout_option(default: float, text: str) -> Callable[[Callable[..., None]]
         "--timeout",
         "seconds",
         metavar="SECONDS",
+        type=float,
         default=default,
         show_default=True,
         callback=within_limit,
@@ -65,12 +62,13 @@ def _timeout_option(default: float, text: str) -> Callable[[Callable[..., None]]
     )
 
 
-def _render(remote: Remote, seconds: float, **settings: object) -> str:
+def _render(remote: Remote, seconds: float | None, **settings: object) -> str:
     link: dict[str, object] = {"servers": _servers(remote)}
-    link["timeout_ms"] = max(1, round(seconds * 1000))
+    link["timeout_ms"] = max(1, round(seconds * 1000)) if seconds else None
     if files := remote.tls:
         link |= {"ca": _absolute(files.ca), "cert": _absolute(files.certificate)}
         link |= {"cert_key": _absolute(files.key), "server_name": files.server_name}
+        link["token_file"] = _absolute(files.token_file)
     try:
         return config.render(link | {"placement": remote.placement} | settings)
     except ValueError as error:
@@ -88,11 +86,11 @@ def _render(remote: Remote, seconds: float, **settings: object) -> str:
 @click.option("--counters", type=_file, help="Keep counters in this file, for Prometheus.")
 @click.option("--syslog", is_flag=True, help="Log there, and not on standard error.")
 @click.option("--module", type=_file, help="Where you will put a copy of the library.")
-@_timeout_option(0.02, "How long a handshake waits for the servers.")
+@_timeout_option(None, "How long a call may take.  [default: 0.02, or 1 in strict mode]")
 @remote_options(_PLACEMENT_HELP, timed=False, ambient_tls=False)
 def config_(
     remote: Remote,
-    seconds: float,
+    seconds: float | None,
     mode: str,
     counters: Path | None,
     syslog: bool,
@@ -177,6 +175,8 @@ def check_(
                 else check.service_count(http, group, seconds)
             )
             check.probe(openssl, group, connect, count)
+            if openssl.gets_classical(group, "-connect", connect):
+                output.note(f"{check.DOWNGRADE}, if its OpenSSL is 3.5 or later")
             result["terminator"] = connect
             proof = f"{connect} had a server answer for it"
         else:

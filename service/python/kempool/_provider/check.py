@@ -10,11 +10,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from kempool._provider import config
+from kempool._provider import config, spelling
 from kempool._provider.config import ProviderError
 
 _MAX_METRICS_BYTES = 16 << 20
 _QUIET_SECONDS = 0.5
+#: The first version that can ask again for a hybrid share when it has a classical one.
+_ASKS_AGAIN = (3, 5)
+DOWNGRADE = (
+    "a client that offers the hybrid but sends only an X25519 share gets classical TLS, where "
+    f"stock OpenSSL 3.5 would ask again.\nBegin every list of groups with {config.HYBRIDS_FIRST}"
+)
 
 
 @dataclass(frozen=True)
@@ -27,7 +33,7 @@ class Openssl:
 
     def version(self) -> str:
         """That of the library, which is what loads the provider."""
-        said = self._run("version", "running openssl").strip()
+        said = self._run("version", "running openssl").partition("\n")[0]
         return said.rpartition("(Library: ")[2].removesuffix(")")
 
     def _run(self, words: str, what: str, *more: str, conf: str = "") -> str:
@@ -46,19 +52,27 @@ class Openssl:
             raise ProviderError(f"{what} took over {self.seconds:g} s") from None
         if done.returncode:
             raise ProviderError(f"{what} failed: {_reason(done.stderr)}")
-        return done.stdout
+        return done.stdout + done.stderr
 
-    def shake_hands(self, group: str, *target: str) -> None:
-        """As a client that offers one group, and computes its own side."""
+    def shake_hands(self, groups: str, *target: str) -> str:
+        """As a client that computes its own side, and sends a share for its first group alone."""
         local = config.render({"mode": "local"})
-        self._run(f"s_client -brief -tls1_3 -groups {group}", "the handshake", *target, conf=local)
+        words = f"s_client -brief -tls1_3 -groups {groups}"
+        return self._run(words, "the handshake", *target, conf=local)
+
+    def gets_classical(self, group: str, *target: str) -> bool:
+        """Whether a server takes a classical share from a client that also offers `group`."""
+        return "Temp Key: X25519," in self.shake_hands(f"X25519:{group}", *target)
+
+    def _can_ask_again(self) -> bool:
+        return tuple(map(int, re.findall(r"\d+", self.version())[:2])) >= _ASKS_AGAIN
 
     def serve_once(self, group: str, conf: Path) -> tuple[str, str]:
         """Shakes hands with a server under `conf`. Returns the backend and server that it used."""
         key = "ec -pkeyopt ec_paramgen_curve:P-256 -noenc -keyout key.pem"
         request = f"req -x509 -subj /CN=check -out cert.pem -newkey {key}"
         self._run(request, "making a certificate", conf="[req]\ndistinguished_name = req\n")
-        words = "s_server -unix socket -naccept 1 -www -cert cert.pem -key key.pem"
+        words = "s_server -unix socket -naccept 2 -www -cert cert.pem -key key.pem"
         failure = None
         with subprocess.Popen(
             [self.program, *words.split()],
@@ -72,11 +86,14 @@ class Openssl:
                 started = self._await_listening(server)
                 if started:
                     self.shake_hands(group, "-unix", "socket")
+                    if self._can_ask_again() and self.gets_classical(group, "-unix", "socket"):
+                        failure = ProviderError(DOWNGRADE)
             except ProviderError as error:
                 started, failure = True, error
             finally:
                 server.kill()
             log = server.communicate()[1].decode(errors="replace")
+        _check_loading(log, conf)
         if not started:
             raise ProviderError(f"OpenSSL does not start with {conf}: {_reason(log)}")
         return _verdict(log, group, failure)
@@ -95,19 +112,28 @@ class Openssl:
 
 def _reason(log: str) -> str:
     """Our own line if there is one, else the text of OpenSSL's first error."""
-    found = re.search(r"kempool provider: (.*)", log) or re.search(
+    found = re.search(r"kempool provider: (?!trace)(.*)", log) or re.search(
         r":error:\w+:[^:]*:[^:]*:(.*)", log
     )
     text = found[1] if found else log.strip().partition("\n")[0]
     return re.sub(r":[\w./]+\.c:\d+:?", ": ", text).strip(": ") or "no reason given"
 
 
-def _verdict(log: str, group: str, failure: ProviderError | None) -> tuple[str, str]:
-    start, loaded, _ = log.partition("kempool provider: trace: loaded")
+def _check_loading(log: str, conf: Path) -> None:
+    start, loaded, rest = log.partition("kempool provider: trace: loaded")
+    known = rest.partition("\n")[0].split()
+    if known and (unknown := spelling.unknown_settings(conf, known)):
+        raise ProviderError(f"{conf}: {'; '.join(unknown)}")
     if complaint := re.search(r"kempool provider: (?!counters)(.*)", start):
         raise ProviderError(f"the provider refuses its settings: {complaint[1]}")
     if not loaded:
-        raise ProviderError("OpenSSL did not load the provider: check `module` and `activate`")
+        cause = f" ({_reason(log)})" if log.strip() else ""
+        raise ProviderError(
+            f"OpenSSL did not load the provider{cause}: check `module` and `activate`"
+        )
+
+
+def _verdict(log: str, group: str, failure: ProviderError | None) -> tuple[str, str]:
     traced = re.search(rf"kempool provider: trace: {group} encap (\w+) ?(.*)", log)
     if traced is None:
         if failure is not None:

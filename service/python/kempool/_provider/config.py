@@ -12,7 +12,9 @@ GROUPS = {
     "SecP256r1MLKEM768": "ML-KEM-768",
     "SecP384r1MLKEM1024": "ML-KEM-1024",
 }
-_CLASSICAL_GROUPS = ["X25519", "P-256", "X448", "P-384", "P-521", "ffdhe2048", "ffdhe3072"]
+#: The provider makes `/kempool` a divider that every version of OpenSSL accepts.
+HYBRIDS_FIRST = ":".join(GROUPS) + "/kempool"
+_CLASSICAL_GROUPS = ["X25519", "P-256", "X448", "P-384", "P-521"]
 
 _TEMPLATE = """\
 # Loads kempool's provider. Name this file in the environment variable OPENSSL_CONF.
@@ -33,7 +35,8 @@ default_properties = ?provider=kempool
 system_default = tls
 
 [tls]
-# Without this, OpenSSL before 3.5 never chooses the hybrid groups.
+# Without this, OpenSSL before 3.5 never chooses the hybrid groups. With `/kempool`, later
+# versions ask again for a hybrid share rather than take a classical one.
 Groups = {groups}
 
 [providers]
@@ -72,4 +75,5 @@ def render(settings: Mapping[str, object]) -> str:
     """The whole file. Settings that are None keep their defaults."""
     chosen = {**settings, "module": settings.get("module") or library()}
     lines = (f"{k} = {_quoted(k, str(v))}\n" for k, v in chosen.items() if v is not None)
-    return _TEMPLATE.format(groups=":".join([*GROUPS, *_CLASSICAL_GROUPS]), settings="".join(lines))
+    groups = ":".join([HYBRIDS_FIRST, *_CLASSICAL_GROUPS])
+    return _TEMPLATE.format(groups=groups, settings="".join(lines))

@@ -9,6 +9,8 @@ use std::{
     ptr, slice,
 };
 
+use crate::stack::on_own_stack;
+
 pub(super) const INTEGER: c_uint = 1;
 pub(super) const UNSIGNED_INTEGER: c_uint = 2;
 pub(super) const UTF8_STRING: c_uint = 4;
@@ -25,11 +27,14 @@ pub struct Dispatch {
 // SAFETY: it points to code, which never changes.
 unsafe impl Sync for Dispatch {}
 
-/// A list of [`Dispatch`], from `number => function` pairs.
+/// A list of [`Dispatch`], from `NAME => function` pairs, with the names in `numbers`.
 macro_rules! dispatch {
-    ($($id:expr => $function:expr,)*) => {
+    ($($id:ident => $function:expr,)*) => {
         &[
-            $($crate::openssl::abi::Dispatch { id: $id, function: $function as *const _ },)*
+            $($crate::openssl::abi::Dispatch {
+                id: $crate::openssl::numbers::$id,
+                function: $function as *const _,
+            },)*
             $crate::openssl::abi::Dispatch { id: 0, function: std::ptr::null() },
         ]
     };
@@ -186,9 +191,10 @@ impl<'a> Param<'a> {
     }
 }
 
-/// Runs the body of a function that OpenSSL calls. A panic becomes a failure, never an abort.
+/// Runs the body of a function that OpenSSL calls, on a stack of our own. A panic becomes a failure,
+/// never an abort.
 pub(super) fn guarded<T>(body: impl FnOnce() -> Option<T>) -> Option<T> {
-    catch_unwind(AssertUnwindSafe(body)).ok().flatten()
+    on_own_stack(|| catch_unwind(AssertUnwindSafe(body)).ok().flatten())?
 }
 
 /// As [`guarded`], for a function that returns 1 or 0.

@@ -10,12 +10,12 @@ use super::{
 use crate::exchange;
 
 pub(super) const FUNCTIONS: &[Dispatch] = dispatch! {
-    1 => new,
-    2 => begin,
-    3 => encapsulate,
-    4 => begin,
-    5 => decapsulate,
-    6 => free::<Context>,
+    OSSL_FUNC_KEM_NEWCTX => new,
+    OSSL_FUNC_KEM_ENCAPSULATE_INIT => begin,
+    OSSL_FUNC_KEM_ENCAPSULATE => encapsulate,
+    OSSL_FUNC_KEM_DECAPSULATE_INIT => begin,
+    OSSL_FUNC_KEM_DECAPSULATE => decapsulate,
+    OSSL_FUNC_KEM_FREECTX => free::<Context>,
 };
 
 struct Context<'a> {

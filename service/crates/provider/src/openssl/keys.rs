@@ -60,18 +60,18 @@ struct For<const GROUP: usize>;
 
 impl<const GROUP: usize> For<GROUP> {
     const FUNCTIONS: &'static [Dispatch] = dispatch! {
-        1 => Self::empty_key,
-        2 => Self::generator,
-        4 => set_generator_params,
-        5 => settable_generator_params,
-        6 => generate,
-        7 => free::<Generator>,
-        10 => free::<Key>,
-        11 => get_params,
-        12 => gettable_params,
-        13 => set_params,
-        14 => settable_params,
-        21 => has,
+        OSSL_FUNC_KEYMGMT_NEW => Self::empty_key,
+        OSSL_FUNC_KEYMGMT_GEN_INIT => Self::generator,
+        OSSL_FUNC_KEYMGMT_GEN_SET_PARAMS => set_generator_params,
+        OSSL_FUNC_KEYMGMT_GEN_SETTABLE_PARAMS => settable_generator_params,
+        OSSL_FUNC_KEYMGMT_GEN => generate,
+        OSSL_FUNC_KEYMGMT_GEN_CLEANUP => free::<Generator>,
+        OSSL_FUNC_KEYMGMT_FREE => free::<Key>,
+        OSSL_FUNC_KEYMGMT_GET_PARAMS => get_params,
+        OSSL_FUNC_KEYMGMT_GETTABLE_PARAMS => gettable_params,
+        OSSL_FUNC_KEYMGMT_SET_PARAMS => set_params,
+        OSSL_FUNC_KEYMGMT_SETTABLE_PARAMS => settable_params,
+        OSSL_FUNC_KEYMGMT_HAS => has,
     };
 
     extern "C" fn empty_key(provider: &Provider) -> Option<Box<Key<'_>>> {

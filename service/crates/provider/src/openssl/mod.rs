@@ -1,5 +1,5 @@
-//! The provider interface: see OpenSSL's provider-base(7). Function numbers are those of
-//! `<openssl/core_dispatch.h>`, and parameter names those of `<openssl/core_names.h>`.
+//! The provider interface: see OpenSSL's provider-base(7). Parameter names are those of
+//! `<openssl/core_names.h>`.
 //!
 //! OpenSSL hands back only objects that we made, and keeps each alive while another refers to it.
 //! That is why functions here can take them as references.
@@ -7,6 +7,7 @@
 mod abi;
 mod kem;
 mod keys;
+mod numbers;
 
 use std::{
     ffi::{CStr, CString, c_char, c_int, c_uint, c_void},
@@ -15,24 +16,29 @@ use std::{
 
 use abi::{Algorithm, Dispatch, Param, UNSIGNED_INTEGER, UTF8_PTR, dispatch, guarded, status};
 use kempool_algorithms::hybrid::TLS_GROUPS;
+use numbers::{OSSL_FUNC_CORE_GET_PARAMS, OSSL_OP_KEM, OSSL_OP_KEYMGMT};
 
-use crate::{config::Config, offload::Offload};
+use crate::{config::Config, host, offload::Offload};
 
-const CORE_GET_PARAMS: c_int = 2;
-const OPERATION_KEYMGMT: c_int = 10;
-const OPERATION_KEM: c_int = 14;
 const TLS_1_3: c_int = 0x0304;
 const VERSION: &[u8] = concat!(env!("CARGO_PKG_VERSION"), "\0").as_bytes();
+
+/// Two more names of the last hybrid group, so that one list of groups suits every OpenSSL.
+///
+/// From 3.5, a `/` in a list makes a server ask again for a hybrid share rather than take a
+/// classical one. Those versions read the first name as two groups, and skip the second as a
+/// repeat. Earlier ones know no `/`, and read it as one. Without the provider, none takes the list.
+const ALIASES: [&CStr; 2] = [c"SecP384r1MLKEM1024/kempool", c"kempool"];
 
 type GetParams = unsafe extern "C" fn(*const c_void, *mut Param) -> c_int;
 type Callback = unsafe extern "C" fn(*const Param, *mut c_void) -> c_int;
 
 static FUNCTIONS: &[Dispatch] = dispatch! {
-    1024 => abi::free::<Provider>,
-    1025 => gettable_params,
-    1026 => get_params,
-    1027 => query_operation,
-    1030 => get_capabilities,
+    OSSL_FUNC_PROVIDER_TEARDOWN => abi::free::<Provider>,
+    OSSL_FUNC_PROVIDER_GETTABLE_PARAMS => gettable_params,
+    OSSL_FUNC_PROVIDER_GET_PARAMS => get_params,
+    OSSL_FUNC_PROVIDER_QUERY_OPERATION => query_operation,
+    OSSL_FUNC_PROVIDER_GET_CAPABILITIES => get_capabilities,
 };
 
 /// One load of the library.
@@ -80,7 +86,7 @@ pub unsafe extern "C" fn OSSL_provider_init(
     status(|| {
         // SAFETY: the list ends with number zero, and a function's number tells its type.
         let get = unsafe {
-            while (*offered).id != CORE_GET_PARAMS {
+            while (*offered).id != OSSL_FUNC_CORE_GET_PARAMS {
                 offered = ((*offered).id != 0).then(|| offered.add(1))?;
             }
             mem::transmute::<*const c_void, GetParams>((*offered).function)
@@ -96,7 +102,11 @@ pub unsafe extern "C" fn OSSL_provider_init(
                 (!value.is_null()).then(|| CStr::from_ptr(value).to_string_lossy().into_owned())
             }
         };
-        let provider = Provider::new(Offload::new(Config::load(setting)?))?;
+        let offload = Offload::new(Config::read(setting));
+        if offload.calls_out() {
+            host::attach(get as *const c_void);
+        }
+        let provider = Provider::new(offload)?;
         *context = Box::into_raw(Box::new(provider)).cast();
         *functions = FUNCTIONS.as_ptr();
         Some(())
@@ -132,8 +142,8 @@ extern "C" fn query_operation(
 ) -> *const Algorithm {
     *no_store = 0;
     match operation {
-        OPERATION_KEYMGMT => provider.key_managers.as_ptr(),
-        OPERATION_KEM => provider.kems.as_ptr(),
+        OSSL_OP_KEYMGMT => provider.key_managers.as_ptr(),
+        OSSL_OP_KEM => provider.kems.as_ptr(),
         _ => ptr::null(),
     }
 }
@@ -150,17 +160,19 @@ unsafe extern "C" fn get_capabilities(
     if !capability.eq_ignore_ascii_case(b"TLS-GROUP") {
         return 0;
     }
-    let mut groups = TLS_GROUPS.iter().zip(&provider.names);
+    let groups = TLS_GROUPS.iter().zip(&provider.names);
+    let aliased = groups.clone().next_back().map(|it| (it, ALIASES));
+    let named = groups.map(|it| (it, [it.1.as_c_str(); 2]));
     let announced = guarded(|| {
-        Some(groups.all(|(group, name)| {
+        Some(named.chain(aliased).all(|((group, algorithm), names)| {
             let (id, bits) = (
                 group.code_point.into(),
                 keys::security_bits(group) as c_uint,
             );
             let list = [
-                Param::text(c"tls-group-name", name),
-                Param::text(c"tls-group-name-internal", name),
-                Param::text(c"tls-group-alg", name),
+                Param::text(c"tls-group-name", names[0]),
+                Param::text(c"tls-group-name-internal", names[1]),
+                Param::text(c"tls-group-alg", algorithm),
                 Param::unsigned(c"tls-group-id", &id),
                 Param::unsigned(c"tls-group-sec-bits", &bits),
                 Param::unsigned(c"tls-group-is-kem", &1),

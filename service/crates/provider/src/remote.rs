@@ -1,0 +1,194 @@
+//! Calls the servers, within the deadlines.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use kempool_algorithms::{Input, Output, hybrid::Group};
+use kempool_client::{Client, Error, Method, Options, Reply, Target};
+use kempool_proto::v1::Backend;
+use tokio::time::timeout;
+
+use crate::{
+    breaker::{Admission, Breaker},
+    config::{Mode, Service},
+    host::Abandoned,
+    link::Link,
+    message,
+    per_process::{PerProcess, lock},
+    watcher::Watcher,
+};
+
+const MAX_REPLY_BYTES: usize = 16 << 10;
+
+pub(crate) struct Remote {
+    service: Service,
+    mode: Mode,
+    pub(crate) watcher: Watcher,
+    state: PerProcess<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Each with the last thread to use it. There are as many as have been in use at once.
+    links: Vec<(libc::pthread_t, Arc<Link>)>,
+    breaker: Breaker,
+    /// Why the breaker is open.
+    last_timeout: String,
+}
+
+/// A server's answer, whose sizes are right.
+pub(crate) struct Answer {
+    pub(crate) output: Output,
+    pub(crate) backend: Backend,
+    pub(crate) server: Target,
+    /// What is wrong with the servers that come before it.
+    pub(crate) passed_over: Option<String>,
+}
+
+/// Why there is no answer.
+pub(crate) enum Failure {
+    Unanswered(String),
+    /// The host has freed the connection.
+    Abandoned,
+}
+
+/// How long a call may take.
+#[derive(Clone, Copy)]
+struct Patience {
+    connect: Duration,
+    call: Duration,
+    /// How many servers may each use up those times.
+    attempts: usize,
+}
+
+impl Remote {
+    pub(crate) fn new(service: Service, mode: Mode) -> Result<Self, String> {
+        message::prepare();
+        Ok(Self {
+            watcher: Watcher::start(&service).map_err(|error| error.to_string())?,
+            service,
+            mode,
+            state: PerProcess::default(),
+        })
+    }
+
+    /// Runs the ML-KEM half of a group on a server, and `meanwhile` if the request leaves.
+    pub(crate) fn ask(
+        &self,
+        group: &Group,
+        input: &Input,
+        meanwhile: &mut dyn FnMut(),
+    ) -> Result<Answer, Failure> {
+        let (state, link) = (self.state.get(), self.link().map_err(Failure::Unanswered)?);
+        let started = Instant::now();
+        let admission = lock(state).breaker.admit(started);
+        let Some(patience) = admission.map(|it| self.patience(it)) else {
+            // A connection that is being made goes on, for the next trial.
+            link.turn();
+            return Err(Failure::Unanswered(lock(state).last_timeout.clone()));
+        };
+        let (method, body) = message::request(group.mlkem_name, self.service.placement, input);
+        let call = call(link.client.clone(), method, body, patience);
+        let outcome = (link.run(call, meanwhile)).map_err(|Abandoned| Failure::Abandoned)?;
+        let mut state = lock(state);
+        match &outcome {
+            Err(Error::Deadline(cause)) => {
+                // Each timeout makes the client prefer the next server.
+                let limit = self.service.servers.len() / patience.attempts;
+                state.breaker.timed_out(started, Instant::now(), limit);
+                state.last_timeout.clone_from(cause);
+            }
+            Err(_) => state.breaker.refused(),
+            Ok(_) => state.breaker.answered(),
+        }
+        drop(state);
+        let reply = outcome.map_err(|error| Failure::Unanswered(error.to_string()))?;
+        let server = reply.connection.target().clone();
+        let answer = message::answer(input, &group.mlkem_sizes, reply.message);
+        let wrong = || Failure::Unanswered(format!("the server at {server} gave a wrong answer"));
+        let (output, execution) = answer.ok_or_else(wrong)?;
+        Ok(Answer {
+            output,
+            backend: execution.backend(),
+            passed_over: link.client.passed_over(&reply.connection),
+            server,
+        })
+    }
+
+    /// In strict mode the next server is the only hope, and so gets a deadline of its own.
+    fn patience(&self, admission: Admission) -> Patience {
+        let service = &self.service;
+        let (connect, attempts) = match (self.mode, admission) {
+            (Mode::Strict, _) => (service.connect_timeout, service.servers.len()),
+            (_, Admission::Usual) => (service.connect_timeout, 1),
+            (_, Admission::Trial) => (service.timeout, 1),
+        };
+        Patience {
+            connect,
+            call: service.timeout,
+            attempts,
+        }
+    }
+
+    /// This thread's link, which its paused jobs share, or else an idle one, or else a new one.
+    fn link(&self) -> Result<Arc<Link>, String> {
+        // SAFETY: it takes nothing, and cannot fail.
+        let thread = unsafe { libc::pthread_self() };
+        {
+            let links = &mut lock(self.state.get()).links;
+            let own = links.iter().position(|(user, _)| *user == thread);
+            let idle = || links.iter().position(|it| Arc::strong_count(&it.1) == 1);
+            if let Some(place) = own.or_else(idle) {
+                links[place].0 = thread;
+                return Ok(Arc::clone(&links[place].1));
+            }
+        }
+        let (service, dialer) = (&self.service, self.watcher.dialer()?);
+        if service.tls.is_some() {
+            // It takes longer than a deadline, once in each process.
+            kempool_tls::seed_randomness();
+        }
+        let options = Options {
+            failover_delay: service.connect_timeout / (service.servers.len() as u32 + 1),
+            max_reply_bytes: MAX_REPLY_BYTES,
+            ..Options::default()
+        };
+        let link = Link::new(service.servers.clone(), dialer, options);
+        let link = Arc::new(link.map_err(|error| error.to_string())?);
+        (lock(self.state.get()).links).push((thread, Arc::clone(&link)));
+        Ok(link)
+    }
+}
+
+/// Any failure that has cost a whole deadline is an [`Error::Deadline`].
+async fn call(
+    client: Client,
+    method: &Method,
+    body: Bytes,
+    patience: Patience,
+) -> Result<Reply, Error> {
+    let mut attempts = patience.attempts;
+    loop {
+        let started = Instant::now();
+        let connected = timeout(patience.connect, client.connect()).await;
+        let late = |_| Error::Deadline(format!("no connection to {client} in time"));
+        let error = match connected.map_err(late)? {
+            Ok(_) => {
+                let deadline = Instant::now() + patience.call;
+                match (client.call(method, std::slice::from_ref(&body), deadline)).await {
+                    Err(error) if Instant::now() >= deadline => error,
+                    outcome => return outcome,
+                }
+            }
+            Err(error) if started.elapsed() >= patience.call => error,
+            Err(error) => return Err(error),
+        };
+        attempts -= 1;
+        if attempts == 0 {
+            return Err(Error::Deadline(error.to_string()));
+        }
+    }
+}
