@@ -226,3 +226,12 @@ def test_the_key_cache_makes_room_for_connections_and_gets_it_back(store):
             wait_until(lambda: server.metric("kempool_cached_keys") < 8, "the cache to shrink")
             assert cached_after_use() < 8
         wait_until(lambda: cached_after_use() == 48, "the cache to grow")
+
+
+def test_a_crowd_of_streams_holds_little_more_than_its_allowances(here):
+    data = framed(KEYGEN.SerializeToString()) * 200
+    with (
+        capped(here, HELD_BYTES="1MiB") as server,
+        callers(server, 300, 1, "Stream", data, end=False),
+    ):
+        assert MIB < server.metric("kempool_memory_used_bytes", use="held") < 300 * (80 << 10)

@@ -56,6 +56,8 @@ pub(crate) struct Results {
     /// The most that one item has weighed, and that all have.
     largest: usize,
     peak: usize,
+    /// What its claim is rounded up to.
+    step: usize,
     /// Whether to let the latest result be sent before another is made.
     must_pause: bool,
 }
@@ -68,6 +70,7 @@ impl Results {
             claim: call.account.empty_claim(),
             largest: 0,
             peak: 0,
+            step: CLAIM_STEP,
             must_pause: false,
             kem,
             call,
@@ -88,7 +91,8 @@ impl Results {
     /// What the stream must claim, with `bytes` in the pool.
     fn weight(&self, bytes: usize) -> usize {
         let items = bytes + self.waiting_bytes + self.unanswered() * ITEM_BYTES;
-        (items + self.largest + self.peak.min(BUFFER_BYTES)).next_multiple_of(CLAIM_STEP)
+        let buffers = self.largest + self.peak.max(bytes).min(BUFFER_BYTES);
+        (items + buffers).next_multiple_of(self.step)
     }
 
     /// Makes an item's request or its refusal, beside `bytes` in the pool. Gives the first's size.
@@ -181,6 +185,11 @@ impl Results {
     fn read(&mut self, context: &mut Context<'_>) {
         let (now, mut requests) = (Instant::now(), Vec::new());
         let mut bytes = self.caller.outstanding_bytes();
+        // A step is more than an allowance, so in a flood it would be room that nobody granted.
+        self.step = match self.call.account.is_short() {
+            true => 1,
+            false => CLAIM_STEP,
+        };
         let keys = self.kem.keys.clone();
         let mut lookups = keys.as_ref().map(Keys::lookups);
         while let Some(item) = self.next_item(context, &mut lookups, bytes, now) {
