@@ -117,7 +117,7 @@ def test_a_wrong_master_key_and_a_newer_schema(database, tmp_path):
         assert raw_keys_work(right.client)
         assert "upgrade" in store_command(database, "check", status=1).stderr
 
-        database.sql("UPDATE kempool_store SET schema_version = 2")
+        database.sql("UPDATE kempool_store SET schema_version = 3")
         becomes(None, lambda: opens(right.client, "k", sent))
         assert opens(right.client, "k", sent)
         assert [key.latest_version for key in right.client.list_keys().rows] == [1]

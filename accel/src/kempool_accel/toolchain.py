@@ -64,11 +64,13 @@ class Package:
 
 
 PACKAGES = {
+    "age": Package("1.3.*"),
     "buf": Package("1.66.*"),
     "curl": Package("8.*"),
     "docker-compose": Package("5.*"),
     "etcd": Package("3.*"),
     "go": Package("1.26.*", ("gcc*", "gxx*", "gfortran*")),
+    "go-sops": Package("3.13.*"),
     "grpcurl": Package("1.9.*"),
     "jemalloc": Package("5.*", has_program=False),
     "k6": Package("1.*"),

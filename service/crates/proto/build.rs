@@ -49,6 +49,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             ".kempool.v1.EncryptionServiceBatchRequest",
             "crate::v1::EncryptionServiceBatchRequest",
         )
+        .btree_map(".kempool.v1")
         .bytes(".kempool.board.v1.RunBatchRequest.input")
         .bytes(".kempool.board.v1.RunBatchRequest.key")
         .bytes(".kempool.board.v1.RunBatchResponse.output")

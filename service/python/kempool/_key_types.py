@@ -1,7 +1,7 @@
 """What the clients' calls on stored keys return."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Generic, Literal, TypeVar
 
 KeyState = Literal["enabled", "disabled", "destroy_scheduled", "destroyed"]
@@ -24,6 +24,8 @@ class KeyVersion:
     imported: bool
     create_time: datetime
     destroy_time: datetime | None
+    last_use_time: datetime | None = None
+    """Its latest use on any server, or up to ten minutes before that."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +48,9 @@ class StoredKey:
     version: KeyVersion | None
     next_version: int = 0
     """The number that its next version will get. A restore makes it jump."""
+    rotation_period: timedelta | None = None
+    next_rotation_time: datetime | None = None
+    labels: dict[str, str] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True, slots=True)

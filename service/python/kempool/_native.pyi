@@ -340,6 +340,13 @@ def new_master_key() -> str:
 def master_key_ids(ring: bytes) -> list[str]:
     """Oldest first. Raises SettingsError if the ring is malformed."""
 
+def encode_age_recipient(algorithm: str, key: bytes) -> str:
+    """Raises InputError unless the key is X-Wing's."""
+
+def bech32_encode(prefix: str, data: bytes) -> str:
+    """For public data. The prefix is in lower case."""
+
+def bech32_decode(prefix: str, text: str) -> bytes | None: ...
 def encode_public_key(algorithm: str, key: bytes) -> bytes:
     """A key file's contents: PEM where a standard defines one, else raw."""
 

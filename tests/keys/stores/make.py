@@ -27,7 +27,7 @@ def fill(client):
     client.import_key("imported/seed", ALG, private_key=exchange().seed, exportable=True)
     client.import_key("imported/expanded", ALG, private_key=exchange().expanded_key)
     client.import_key("public", ALG, public_key=exchange().public_key)
-    client.create_key("hybrid", "X-Wing")
+    client.create_key("hybrid", "X-Wing", rotation_period=timedelta(3650), labels={"team": "café"})
     client.create_key("disabled", "ML-KEM-512", hardware="require")
     client.create_key("destroyed", "ML-KEM-512")
     for name in ("imported/seed", "imported/expanded", "public", "hybrid", "disabled", "destroyed"):

@@ -30,6 +30,7 @@ rights! {
     KeyCreate = "key.create",
     KeyImport = "key.import",
     KeyRotate = "key.rotate",
+    KeyUpdate = "key.update",
     KeyDisable = "key.disable",
     KeyEnable = "key.enable",
     KeyDestroy = "key.destroy",
@@ -60,7 +61,7 @@ impl Right {
         use Right::*;
         matches!(
             self,
-            KeyCreate | KeyImport | KeyRotate | KeyEnable | KeyDestroy | KeyExport
+            KeyCreate | KeyImport | KeyRotate | KeyUpdate | KeyEnable | KeyDestroy | KeyExport
         )
     }
 }

@@ -70,6 +70,9 @@ pub fn find(name: &str) -> Result<&'static Algorithm, InputError> {
             .iter()
             .find(|row| row.name == name || row.oid == Some(name));
         let loose = || {
+            // HPKE's and age's name for it.
+            let is_alias = letters(name).eq(letters("MLKEM768-X25519"));
+            let name = if is_alias { "X-Wing" } else { name };
             ALGORITHMS
                 .iter()
                 .find(|row| letters(row.name).eq(letters(name)))

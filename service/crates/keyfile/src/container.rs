@@ -3,16 +3,15 @@
 use kempool_algorithms::Algorithm;
 
 use crate::{
-    Half, MAX_FILE_BYTES, Result,
+    Half, MAX_FILE_BYTES, Result, age,
     asn1::{self, Contents, PrivateKey},
     encrypted, fail, pem, text,
 };
 
 /// Files that people are likely to bring by mistake, by how they start.
-const FOREIGN: [(&[u8], &str); 10] = [
+const FOREIGN: [(&[u8], &str); 9] = [
     (b"ssh-", "an SSH public key"),
     (b"ecdsa-sha2-", "an SSH public key"),
-    (b"AGE-SECRET-KEY-", "a key for age"),
     (b"{\"", "JSON"),
     (b"{\n", "JSON"),
     (b"kempool backup\n", "a backup of a key store"),
@@ -92,7 +91,7 @@ fn structured(file: &[u8], wanted: Wanted<'_>) -> Result<Option<Contents>> {
     }
     let text = text::ascii(file);
     match pem::decode(&text, wanted.half)? {
-        None => text::listing(&text),
+        None => age::read(&text)?.map_or_else(|| text::listing(&text), |key| Ok(Some(key))),
         Some(der) => match document(&der, wanted)? {
             None => fail("the PEM block holds no whole key: it is damaged or cut short"),
             contents => Ok(contents),

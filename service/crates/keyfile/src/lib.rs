@@ -1,6 +1,7 @@
 //! Key files: SPKI and PKCS#8 (RFC 9935) as PEM or DER, encrypted or not, and raw bytes. Any of
 //! them may come as hex or base64.
 
+pub mod age;
 mod asn1;
 mod container;
 mod encrypted;

@@ -8,7 +8,10 @@ use kempool_settings::StoreSettings;
 use kempool_store::Store;
 use tokio::sync::watch;
 
-use crate::cache::{Cache, Generation};
+use crate::{
+    cache::{Cache, Generation},
+    uses::Uses,
+};
 
 /// The stored keys, as one server sees them.
 pub struct Keys {
@@ -18,6 +21,7 @@ pub struct Keys {
     pub(crate) lookups: Counters<1>,
     pub(crate) is_fit: watch::Sender<bool>,
     pub(crate) generation: Arc<Generation>,
+    pub(crate) uses: Arc<Uses>,
     cache: Mutex<Cache>,
 }
 
@@ -35,6 +39,7 @@ impl Keys {
             ),
             is_fit: watch::Sender::new(true),
             generation: Arc::clone(&cache.generation),
+            uses: Arc::default(),
             cache: Mutex::new(cache),
         })
     }
@@ -48,6 +53,13 @@ impl Keys {
     /// Keeps the cache within `bytes` as well as its setting, and drops keys at once to do so.
     pub fn limit_cache(&self, bytes: usize) {
         (self.cache()).set_max_bytes(bytes.min(self.settings.cache_bytes));
+    }
+
+    /// Tells the store of the uses that wait. A stopping server calls this last.
+    pub async fn flush_uses(&self) {
+        if self.cache().outage.is_none() {
+            self.uses.flush(&self.store).await;
+        }
     }
 
     pub(crate) fn cache(&self) -> MutexGuard<'_, Cache> {

@@ -6,9 +6,11 @@ mod keys;
 mod lifecycle;
 mod lookup;
 mod names;
+mod options;
 mod reading;
 mod set_up;
 mod stops;
+mod uses;
 mod watch;
 
 pub use error::KeyError;
@@ -16,6 +18,7 @@ pub use keys::Keys;
 pub use lifecycle::{Addition, Change, NewVersion};
 pub use lookup::{Load, Lookup, Lookups, UsableKey};
 pub use names::check_name;
+pub use options::OptionsChange;
 pub use reading::{Described, Page};
 pub use set_up::{User, configured_store, ring_file};
 

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use kempool_store::{
-    KeyRow, Life, MAX_VERSION, Material, State, Traits, Transaction, VersionRow, fingerprint,
+    KeyRow, Life, MAX_VERSION, Material, Options, State, Traits, Transaction, VersionRow,
+    fingerprint,
 };
 
 use crate::{
@@ -11,6 +12,7 @@ use crate::{
     error::require_enabled,
     keys::now,
     names::check_idempotency_id,
+    options::{OptionsChange, is_due, reschedule},
     reading::{find_key, find_material, find_version},
 };
 
@@ -23,6 +25,8 @@ pub enum Addition {
     First,
     /// It becomes the latest of an enabled key with the same traits.
     Next,
+    /// The same, if the key's rotation is still due. Otherwise the error is [`KeyError::Exists`].
+    Due,
 }
 
 /// A key pair to store, which the caller has checked.
@@ -34,6 +38,7 @@ pub struct NewVersion {
     pub imported: bool,
     pub idempotency_id: String,
     pub material: Material,
+    pub options: OptionsChange,
 }
 
 /// A change of state.
@@ -68,7 +73,7 @@ impl Keys {
         let mut store = self.store.write().await?;
         let old = match new.addition {
             Addition::First => store.key(name).await?,
-            Addition::Next => Some(find_key(&mut store, name).await?),
+            Addition::Next | Addition::Due => Some(find_key(&mut store, name).await?),
         };
         if let Some(key) = old.as_ref().filter(|_| !new.idempotency_id.is_empty())
             && let Some(earlier) = store.version_made_by(name, &new.idempotency_id).await?
@@ -100,8 +105,11 @@ impl Keys {
                 .map_or(store.least_version(), |key| key.next_version),
             imported: new.imported,
             idempotency_id: new.idempotency_id,
+            used_at: 0,
         };
-        let key = with_latest(old, new.addition, &version)?;
+        let mut key = with_latest(old, new.addition, &version)?;
+        self.apply(new.options, &mut key)?;
+        reschedule(&mut key.options, version.life.created_at);
         store.add_version(&version, &new.material).await?;
         self.commit(store, &key).await?;
         let version = Some(version);
@@ -117,7 +125,7 @@ impl Keys {
     ) -> Result<Described> {
         let mut store = self.store.write().await?;
         let mut key = find_key(&mut store, name).await?;
-        let described = if version == 0 {
+        let mut described = if version == 0 {
             key.life = self
                 .changed(&mut store, key.life, change, (name, 0))
                 .await?;
@@ -134,6 +142,7 @@ impl Keys {
             store.put_version(&row, &material).await?;
             Some(row)
         };
+        store.read_uses(described.as_mut_slice()).await?;
         self.commit(store, &key).await?;
         Ok(Described {
             key,
@@ -213,13 +222,13 @@ impl Keys {
             store.put_version(&row, &Material::default()).await?;
             store.end_wait(name, version).await?;
         } else {
-            key.life.state = State::Destroyed;
+            (key.life.state, key.options) = (State::Destroyed, Options::default());
             store.erase_versions(name).await?;
         }
         self.commit(store, &key).await.map(|()| true)
     }
 
-    async fn commit(&self, mut store: Transaction<'_>, key: &KeyRow) -> Result<()> {
+    pub(crate) async fn commit(&self, mut store: Transaction<'_>, key: &KeyRow) -> Result<()> {
         store.put_key(key).await?;
         let committed = store.commit().await;
         // A commit that reports failure may still have happened.
@@ -231,19 +240,22 @@ impl Keys {
 /// The key's row once `version` has been added.
 fn with_latest(old: Option<KeyRow>, addition: Addition, version: &VersionRow) -> Result<KeyRow> {
     let name = &version.name;
-    let (life, first_version) = match (addition, old) {
+    let (life, first_version, options) = match (addition, old) {
         (Addition::First, Some(key)) if key.life.state != State::Destroyed => {
             return Err(KeyError::Exists(format!("key {name:?} already exists")));
         }
-        (Addition::Next, Some(key)) => {
+        (Addition::Due, Some(key)) if !is_due(&key) => {
+            return Err(KeyError::Exists(format!("key {name:?} is no longer due")));
+        }
+        (Addition::Next | Addition::Due, Some(key)) => {
             require_enabled(key.life.state, name, 0)?;
             if key.traits != version.traits {
                 let problem = format!("key {name:?} has been made anew meanwhile");
                 return Err(KeyError::Exists(problem));
             }
-            (key.life, key.first_version)
+            (key.life, key.first_version, key.options)
         }
-        _ => (version.life, version.version),
+        _ => (version.life, version.version, Options::default()),
     };
     if version.version > MAX_VERSION {
         let problem = format!("key {name:?} has used up its version numbers");
@@ -257,5 +269,6 @@ fn with_latest(old: Option<KeyRow>, addition: Addition, version: &VersionRow) ->
         first_version,
         latest_version: version.version,
         next_version: version.version + 1,
+        options,
     })
 }

@@ -13,7 +13,7 @@ use kempool_algorithms::{Algorithm, Input, InputError, Job, PrivateKey, PublicKe
 use kempool_store::{Fingerprint, HardwareUse};
 use tokio::time::Instant;
 
-use crate::{KeyError, Keys, Result, cache::Slot, check_name};
+use crate::{KeyError, Keys, Result, cache::Slot, check_name, uses::UseFlag};
 
 /// The most keys that may be waiting to be read.
 const MAX_LOADS: usize = 16_384;
@@ -77,6 +77,7 @@ pub struct UsableKey {
     pub hardware: HardwareUse,
     name: Box<str>,
     half: Half,
+    used: Arc<UseFlag>,
 }
 
 enum Half {
@@ -115,6 +116,11 @@ impl UsableKey {
         )
     }
 
+    /// Notes that a caller has had a use of it, and not merely a try.
+    pub fn note_use(&self) {
+        self.used.raise(&self.name, self.version);
+    }
+
     /// The length of its bytes.
     pub fn size(&self) -> usize {
         match &self.half {
@@ -138,6 +144,7 @@ impl UsableKey {
     fn with_own_count(&self) -> Arc<Self> {
         Arc::new(Self {
             name: self.name.clone(),
+            used: Arc::clone(&self.used),
             half: match &self.half {
                 Half::Public(key) => Half::Public(key.with_own_count()),
                 Half::Private(key) => Half::Private(key.with_own_count()),
@@ -286,6 +293,7 @@ impl Keys {
             hardware: row.traits.hardware,
             name: name.into(),
             half,
+            used: self.uses.flag(),
         })
     }
 }
@@ -310,6 +318,7 @@ mod tests {
             fingerprint: [0; 32],
             hardware: HardwareUse::Never,
             name: "k".into(),
+            used: Arc::<crate::uses::Uses>::default().flag(),
             half: Half::Public(Vec::new().into()),
         };
         cache.end_load(("k", 0, number), Some(Arc::new(key)));

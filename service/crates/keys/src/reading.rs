@@ -116,20 +116,21 @@ impl Keys {
     pub async fn describe(&self, name: &str, version: u32) -> Result<Described> {
         let mut view = self.store.read().await?;
         let key = find_key(&mut view, name).await?;
-        let version = match (key.life.state, version) {
+        let mut version = match (key.life.state, version) {
             (State::Destroyed, 0) => None,
             _ => Some(find_version(&mut view, &key, version).await?),
         };
+        view.read_uses(version.as_mut_slice()).await?;
         Ok(Described { key, version })
     }
 
-    /// The keys after `after` that start with `prefix` and that are `visible`. A page ends on a
-    /// visible name, so the next page's start reveals no other.
+    /// The keys after `after` that start with `prefix`, and are `wanted` and `visible`. A page ends on
+    /// a visible name, so the next page's start reveals no other.
     pub async fn list(
         &self,
         (prefix, after): (&str, &str),
         size: u32,
-        show_destroyed: bool,
+        wanted: impl Fn(&KeyRow) -> bool,
         visible: impl Fn(&str) -> bool,
     ) -> Result<Page<String, KeyRow>> {
         check_prefix("prefix", prefix)?;
@@ -140,10 +141,9 @@ impl Keys {
             // A view for each chunk, so that a long search holds no connection for long.
             let mut view = self.store.read().await?;
             let (rows, last) = view.keys(prefix, &after, chunk, &visible).await?;
-            let gone = |key: &KeyRow| key.life.state == State::Destroyed && !show_destroyed;
             listed.extend(
                 rows.into_iter()
-                    .filter(|(_, key)| !key.as_ref().is_ok_and(gone)),
+                    .filter(|(_, key)| key.as_ref().ok().is_none_or(&wanted)),
             );
             match last {
                 Some(last) if last > after => (after, chunk) = (last, MAX_PAGE),
@@ -163,7 +163,9 @@ impl Keys {
         let (mut view, size) = (self.store.read().await?, page_size(size));
         let key = find_key(&mut view, name).await?;
         let after = after.max(key.first_version - 1);
-        Ok(Page::of(view.versions(name, after, size + 1).await?, size))
+        let mut page = Page::of(view.versions(name, after, size + 1).await?, size);
+        view.read_uses(&mut page.rows).await?;
+        Ok(page)
     }
 
     /// The fingerprint of a version of an enabled key, whatever the version's own state. `None` if

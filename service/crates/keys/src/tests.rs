@@ -23,6 +23,7 @@ impl Rig {
         let settings = StoreSettings {
             cache_bytes: 1 << 20,
             min_destroy_wait: HOUR,
+            min_rotation_period: HOUR,
             ..StoreSettings::default()
         };
         let [keys, other] = [(); 2].map(|()| {
@@ -32,6 +33,7 @@ impl Rig {
         });
         keys.cache().trusted_until = Instant::now() + HOUR;
         let new = NewVersion {
+            options: Default::default(),
             name: "k".into(),
             addition: Addition::First,
             traits: Traits {

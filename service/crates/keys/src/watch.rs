@@ -150,6 +150,7 @@ impl Keys {
             // An outage is reported by `look`.
             if self.cache().outage.is_none() {
                 self.store_pending_stops(&disabled).await;
+                self.flush_uses().await;
                 self.store.count_time().await.ok();
                 self.erase_due(&erased, &mut reported).await.ok();
             }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use kempool_algorithms::{ALGORITHMS, Secret};
-use kempool_keyfile::KeyFileError;
+use kempool_keyfile::{KeyFileError, age};
 use pyo3::{prelude::*, types::PyBytes};
 
 use crate::{InputError, OrRaise, PasswordNeededError};
@@ -141,4 +141,19 @@ pub(crate) fn encode_private_key<'py>(
     let file =
         kempool_keyfile::write_private_key(find(algorithm)?, key).or_raise::<InputError>()?;
     Ok(PyBytes::new(py, file.expose()))
+}
+
+#[pyfunction]
+pub(crate) fn encode_age_recipient(algorithm: &str, key: &[u8]) -> PyResult<String> {
+    age::write_recipient(find(algorithm)?, key).or_raise::<InputError>()
+}
+
+#[pyfunction]
+pub(crate) fn bech32_encode(prefix: &str, data: &[u8]) -> String {
+    age::bech32_encode(prefix, data)
+}
+
+#[pyfunction]
+pub(crate) fn bech32_decode(prefix: &str, text: &str) -> Option<Vec<u8>> {
+    age::bech32_decode(prefix, text).map(|bytes| bytes.to_vec())
 }

@@ -1,9 +1,9 @@
 //! Converts between the store's rows and `KeyService`'s messages.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use kempool_algorithms::{Secret, find, quoted};
-use kempool_keys::Described;
+use kempool_keys::{Described, OptionsChange};
 use kempool_proto::v1;
 use kempool_store::{Fingerprint, HardwareUse, KeyRow, Material, State, VersionRow};
 use prost_types::Timestamp;
@@ -47,7 +47,33 @@ pub(crate) fn key(row: KeyRow) -> v1::Key {
         create_time: time(row.life.created_at),
         destroy_time: time(row.life.destroy_at),
         fingerprint: hex(&row.fingerprint),
+        rotation_period: time(row.options.rotation_period)
+            .map(|Timestamp { seconds, nanos }| prost_types::Duration { seconds, nanos }),
+        next_rotation_time: time(row.options.rotate_at),
+        labels: row.options.labels,
     }
+}
+
+pub(crate) fn options_change(
+    rotation_period: Option<prost_types::Duration>,
+    labels: BTreeMap<String, String>,
+) -> Result<OptionsChange, ApiError> {
+    let period = rotation_period.map(|period| duration("rotation_period", period));
+    Ok(OptionsChange {
+        rotation_period: period.transpose()?,
+        labels,
+        remove_labels: Vec::new(),
+    })
+}
+
+/// Whether a listing asks for this key.
+pub(crate) fn is_wanted(request: &v1::ListKeysRequest, key: &KeyRow) -> bool {
+    let labels = &key.options.labels;
+    let has_label = match request.label.split_once('=') {
+        Some((name, value)) => labels.get(name).is_some_and(|it| it == value),
+        None => request.label.is_empty() || labels.contains_key(&request.label),
+    };
+    has_label && (request.show_destroyed || key.life.state != State::Destroyed)
 }
 
 pub(crate) fn version(row: VersionRow) -> v1::KeyVersion {
@@ -56,6 +82,7 @@ pub(crate) fn version(row: VersionRow) -> v1::KeyVersion {
         state: state(row.life.state),
         fingerprint: hex(&row.fingerprint),
         imported: row.imported,
+        last_use_time: time(row.used_at),
         create_time: time(row.life.created_at),
         destroy_time: time(row.life.destroy_at),
     }
@@ -84,6 +111,7 @@ describing!(
     ImportKeyResponse,
     GetKeyResponse,
     RotateKeyResponse,
+    UpdateKeyResponse,
     DisableKeyResponse,
     EnableKeyResponse,
     DestroyKeyResponse

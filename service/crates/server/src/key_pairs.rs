@@ -2,13 +2,17 @@
 
 use kempool_algorithms::{Algorithm, Entropy, Input, Job, KeyForm, Operation, Output, Secret};
 use kempool_keyfile::{Key, check_private_key, check_public_key, read_key};
-use kempool_keys::{Addition, Described, KeyError, NewVersion, check_name};
-use kempool_pool::{Failure, Placement, Recompute, Request};
+use kempool_keys::{Addition, Described, KeyError, NewVersion, OptionsChange, check_name};
+use kempool_pool::{Failure, Owner, Placement, Recompute, Request};
 use kempool_proto::v1;
 use kempool_store::{HardwareUse, Material, Traits};
-use tokio::task::spawn_blocking;
+use tokio::{task::spawn_blocking, time::Instant};
 
-use crate::{errors::ApiError, key_messages::hardware_use, key_service::Call};
+use crate::{
+    errors::ApiError,
+    key_messages::{hardware_use, options_change},
+    key_service::{Call, KeyService},
+};
 
 type Result<T> = std::result::Result<T, ApiError>;
 
@@ -20,8 +24,10 @@ impl Call {
         }
         let algorithm = self.service.offer.find(&request.algorithm)?;
         let traits = traits(algorithm, request.exportable, request.hardware, false)?;
+        let options = options_change(request.rotation_period, request.labels)?;
         let (name, id) = (request.name, request.idempotency_id);
-        self.generate(name, Addition::First, traits, id).await
+        self.generate(name, Addition::First, traits, id, options)
+            .await
     }
 
     pub(crate) async fn rotate(self, request: v1::RotateKeyRequest) -> Result<Described> {
@@ -31,7 +37,8 @@ impl Call {
             return Err(KeyError::public_only(&request.name, so).into());
         }
         let (name, id) = (request.name, request.idempotency_id);
-        self.generate(name, Addition::Next, traits, id).await
+        self.generate(name, Addition::Next, traits, id, OptionsChange::default())
+            .await
     }
 
     async fn generate(
@@ -40,41 +47,12 @@ impl Call {
         addition: Addition,
         traits: Traits,
         idempotency_id: String,
+        options: OptionsChange,
     ) -> Result<Described> {
-        let algorithm = self.service.offer.find(&traits.algorithm)?;
-        let seed = (Entropy::default().draw_seed(algorithm)).map_err(ApiError::no_randomness)?;
-        let form = KeyForm::Usual;
-        let job = Job::new(algorithm, Input::Keygen { seed, form })?;
-        let mut caller = self.service.pool.caller(self.context.owner);
-        caller.submit(vec![Request {
-            ticket: 0,
-            // So the pool finds any bad pair, withdraws its board, and makes the pair in software.
-            recompute: match job.checks_output() {
-                true => Recompute::AsNeeded,
-                false => Recompute::Always,
-            },
-            job,
-            placement: match traits.hardware {
-                HardwareUse::Never => Placement::Software,
-                HardwareUse::Allow | HardwareUse::Require => Placement::Default,
-            },
-            deadline: self.context.deadline,
-        }]);
-        let (_, outcome) = caller.finish().await.pop().ok_or(Failure::Internal)?;
-        let Output::Keygen {
-            public_key,
-            private_key,
-        } = outcome?.output
-        else {
-            return Err(Failure::Internal.into());
-        };
-        // In software whoever made it, so that a faulty board cannot vouch for itself.
-        let test = move || match algorithm.is_pair(&public_key, private_key.expose()) {
-            Ok(true) => Ok(material(public_key, Some(private_key))),
-            _ => Err(ApiError::failed_pair_test()),
-        };
+        let (owner, deadline) = (self.context.owner, self.context.deadline);
         let new = NewVersion {
-            material: self.compute(test).await?,
+            material: self.service.new_pair(&traits, owner, deadline).await?,
+            options,
             name,
             addition,
             traits,
@@ -86,6 +64,11 @@ impl Call {
 
     pub(crate) async fn import(self, request: v1::ImportKeyRequest) -> Result<Described> {
         check_name("name", &request.name)?;
+        let options = options_change(request.rotation_period, request.labels)?;
+        if request.new_version && options != OptionsChange::default() {
+            let problem = "leaves a key's labels and rotation period as they are; update the key";
+            return Err(ApiError::invalid("new_version", problem));
+        }
         let existing = match request.new_version {
             true => Some(self.keys.key(&request.name).await?.traits),
             false => None,
@@ -98,7 +81,7 @@ impl Call {
         named.map(storable).transpose()?;
         let (file, private_key) = (request.key_file.into(), request.private_key.into());
         let read = move || read(named, file, private_key, request.public_key);
-        let key = self.compute(read).await?;
+        let key = self.service.compute(read).await?;
         self.service.offer.check(key.algorithm)?;
 
         let public_only = key.private_key.is_none();
@@ -124,10 +107,55 @@ impl Call {
             },
             traits,
             imported: true,
+            options,
             idempotency_id: request.idempotency_id,
             material: material(public_key, key.private_key),
         };
         Ok(self.keys.add(new).await?)
+    }
+}
+
+impl KeyService {
+    /// Generates a pair for a key with these traits, and tests it.
+    pub(crate) async fn new_pair(
+        &self,
+        traits: &Traits,
+        owner: Owner,
+        deadline: Instant,
+    ) -> Result<Material> {
+        let algorithm = self.offer.find(&traits.algorithm)?;
+        let seed = (Entropy::default().draw_seed(algorithm)).map_err(ApiError::no_randomness)?;
+        let form = KeyForm::Usual;
+        let job = Job::new(algorithm, Input::Keygen { seed, form })?;
+        let mut caller = self.pool.caller(owner);
+        caller.submit(vec![Request {
+            ticket: 0,
+            // So the pool finds any bad pair, withdraws its board, and makes the pair in software.
+            recompute: match job.checks_output() {
+                true => Recompute::AsNeeded,
+                false => Recompute::Always,
+            },
+            job,
+            placement: match traits.hardware {
+                HardwareUse::Never => Placement::Software,
+                HardwareUse::Allow | HardwareUse::Require => Placement::Default,
+            },
+            deadline,
+        }]);
+        let (_, outcome) = caller.finish().await.pop().ok_or(Failure::Internal)?;
+        let Output::Keygen {
+            public_key,
+            private_key,
+        } = outcome?.output
+        else {
+            return Err(Failure::Internal.into());
+        };
+        // In software whoever made it, so that a faulty board cannot vouch for itself.
+        let test = move || match algorithm.is_pair(&public_key, private_key.expose()) {
+            Ok(true) => Ok(material(public_key, Some(private_key))),
+            _ => Err(ApiError::failed_pair_test()),
+        };
+        self.compute(test).await
     }
 
     /// Runs work that can take a second, on a thread of which there are few.
@@ -135,7 +163,7 @@ impl Call {
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let _turn = self.service.checks.acquire().await;
+        let _turn = self.checks.acquire().await;
         spawn_blocking(work).await.map_err(|_| Failure::Internal)?
     }
 }

@@ -176,6 +176,24 @@ impl key_service_server::KeyService for KeyService {
         .await
     }
 
+    async fn update_key(
+        &self,
+        request: Request<v1::UpdateKeyRequest>,
+    ) -> RpcResult<v1::UpdateKeyResponse> {
+        let (context, request) = parts(request);
+        let action =
+            AuditedAction::authorised(context, Right::KeyUpdate, "update", &request.name, 0)?;
+        self.run(action, |call| async move {
+            let mut change = messages::options_change(request.rotation_period, request.labels)?;
+            change.remove_labels = request.remove_labels;
+            Ok((
+                Describing::of(call.keys.update(&request.name, change).await?),
+                0,
+            ))
+        })
+        .await
+    }
+
     async fn get_key(&self, request: Request<v1::GetKeyRequest>) -> RpcResult<v1::GetKeyResponse> {
         let (context, v1::GetKeyRequest { name, version }) = parts(request);
         let action = AuditedAction::authorised(context, Right::KeyGet, "get", &name, version)?;
@@ -201,7 +219,8 @@ impl key_service_server::KeyService for KeyService {
         self.run(action, |call| async move {
             let visible = |name: &str| call.context.principal.may_key(Right::KeyList, name);
             let (range, size) = ((&*request.prefix, &*request.page_token), request.page_size);
-            let page = (call.keys.list(range, size, request.show_destroyed, visible)).await?;
+            let wanted = |key: &_| messages::is_wanted(&request, key);
+            let page = (call.keys.list(range, size, wanted, visible)).await?;
             let response = v1::ListKeysResponse {
                 keys: page.rows.into_iter().map(messages::key).collect(),
                 next_page_token: page.next.unwrap_or_default(),

@@ -27,6 +27,7 @@ mod replies;
 mod requests;
 mod revocation;
 mod rights;
+mod rotation;
 mod router;
 mod security;
 mod server;

@@ -96,10 +96,12 @@ impl Intake {
         key: &UsableKey,
         request: operation::Request,
     ) -> Result<Job, ApiError> {
-        Ok(match request {
+        let job = match request {
             operation::Request::Decapsulate(request) => key.decapsulation(request.ciphertext)?,
             _ => key.encapsulation(self.draw(key.algorithm.sizes.randomness)?)?,
-        })
+        };
+        key.note_use();
+        Ok(job)
     }
 
     fn job(

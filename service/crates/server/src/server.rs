@@ -20,20 +20,27 @@ use tokio::{
 };
 use tonic_health::ServingStatus;
 
+use kempool_pool::Owner;
+
 use crate::{
     boards, discovery,
     grpc::GrpcPorts,
     key_service,
+    key_service::KeyService,
     listener::Listener,
     logging,
     memory::{self, Budget, Connections},
     peer::{Authenticator, Trust},
+    rotation::Rotator,
     router::Router,
     security::Security,
     services::Services,
     traces::Traces,
     web::{Rest, Web},
 };
+
+/// How long a stopping server waits to tell the store which keys it has lately used.
+const LAST_WRITE: Duration = Duration::from_secs(1);
 
 /// A running server, on the tokio runtime that started it.
 pub struct Server {
@@ -91,7 +98,7 @@ impl Server {
         let mut web = Web::bind(settings, &security).await?;
         // Only now, so that a server that cannot start neither creates nor migrates a store.
         let keys = key_service::open(settings, &security.access).await;
-        let keys = keys.map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+        let mut keys = keys.map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
 
         let pool = Arc::new(Pool::new(settings.limits, settings.pool));
         let agent =
@@ -101,6 +108,16 @@ impl Server {
         }
         for address in &settings.boards {
             discovery::attach(&pool, address, agent(address));
+        }
+        if let Some((keys, tasks)) = &mut keys {
+            let offer = settings.research_algorithms;
+            let rotator = Rotator {
+                service: KeyService::new(Arc::clone(&pool), offer, None),
+                keys: Arc::clone(keys),
+                principal: security.access.system(),
+                owner: Owner::unique(),
+            };
+            tasks.spawn(rotator.run());
         }
         let router = Arc::new(Router {
             services: Services::new(settings, &pool, keys.as_ref().map(|it| Arc::clone(&it.0))),
@@ -234,6 +251,11 @@ impl Server {
             );
         }
         self.fitting.abort();
-        tokio::join!(self.web.close(), self.router.traces.close());
+        let uses = async {
+            if let Some((keys, _)) = &self.keys {
+                timeout(LAST_WRITE, keys.flush_uses()).await.ok();
+            }
+        };
+        tokio::join!(self.web.close(), self.router.traces.close(), uses);
     }
 }

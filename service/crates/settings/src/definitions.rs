@@ -134,4 +134,5 @@ define! {
     store.cache_bytes = "256MiB", Value::size;
     store.destroy_wait = "30d", Value::waiting_time;
     store.min_destroy_wait = "1d" or "0s", Value::waiting_time;
+    store.min_rotation_period = "1h" or "1s", Value::waiting_time;
 }

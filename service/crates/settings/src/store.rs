@@ -14,6 +14,7 @@ pub struct StoreSettings {
     pub cache_bytes: usize,
     pub destroy_wait: Duration,
     pub min_destroy_wait: Duration,
+    pub min_rotation_period: Duration,
 }
 
 /// Text that holds a secret, and so is never printed.

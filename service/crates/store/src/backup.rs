@@ -22,6 +22,7 @@ use crate::{
 const MAGIC: &[u8] = b"kempool backup\n";
 const HEADER: &str = "kempool_store";
 const WAIT: &str = "kempool_waits";
+const USE: &str = "kempool_uses";
 const END: &str = "end";
 const WHAT: &str = "the backup";
 const MAX_RECORD_BYTES: usize = 16 << 20;
@@ -100,6 +101,12 @@ impl Store {
         for wait in view.waits().await? {
             tape.write_record(WAIT, &wait)?;
         }
+        let mut uses = view.uses_after(None).await?;
+        while !uses.is_empty() {
+            uses.iter()
+                .try_for_each(|row| tape.write_record(USE, row))?;
+            uses = view.uses_after(uses.last()).await?;
+        }
         let seal = view.header.seal(&view.ring, END, &tape.digest(), &[])?;
         tape.write_record(END, &[seal])?;
         tape.file.flush().map_err(write_error)?;
@@ -167,6 +174,10 @@ impl Store {
                 (Some(table), _) if row.len() == EXTRA + 1 => {
                     if table == Table::Keys {
                         row[EXTRA] = revision.into();
+                        // A row that does not open is restored too, and reported.
+                        if let Ok((key, _)) = target.open_key(&row) {
+                            target.schedule_rotation(&key).await?;
+                        }
                     }
                     target.insert(table, row).await?;
                 }
@@ -174,6 +185,9 @@ impl Store {
                     let left = Duration::from_millis((*left).try_into().unwrap_or(0));
                     let number = number.integer().ok_or_else(malformed)?;
                     target.begin_wait(name, number, left).await?;
+                }
+                (None, [Value::Text(_), Value::Integer(_), Value::Integer(_)]) if kind == USE => {
+                    target.restore_use(row).await?;
                 }
                 (None, [Value::Bytes(seal)]) if kind == END && tape.read(1)?.is_empty() => {
                     target.header.open_seal(&ring, END, &digest, seal, WHAT)?;

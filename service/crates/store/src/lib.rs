@@ -5,6 +5,7 @@ mod backup;
 mod encoding;
 mod error;
 mod header;
+mod hints;
 mod lineage;
 mod migration;
 mod replicas;
@@ -24,7 +25,8 @@ pub use error::{ErrorKind, StoreError};
 pub use lineage::MAX_VERSION;
 pub use ring::{MasterId, Ring};
 pub use rows::{
-    Fingerprint, HardwareUse, KeyRow, Life, Material, State, Traits, VersionRow, fingerprint,
+    Fingerprint, HardwareUse, KeyRow, Life, Material, Options, State, Traits, VersionRow,
+    fingerprint,
 };
 pub use sql::{Location, system_roots};
 pub use store::{Changes, Position, Store};

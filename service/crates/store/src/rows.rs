@@ -1,9 +1,14 @@
 //! What the store holds, and its columns.
 
+use std::collections::BTreeMap;
+
 use aws_lc_rs::digest::{SHA256, digest};
 use zeroize::Zeroizing;
 
-use crate::sql::{Row, Value};
+use crate::{
+    encoding,
+    sql::{Row, Value},
+};
 
 /// SHA-256 of a raw public key.
 pub type Fingerprint = [u8; 32];
@@ -97,6 +102,44 @@ pub struct KeyRow {
     pub latest_version: u32,
     /// No number from here up has been used.
     pub next_version: u32,
+    pub options: Options,
+}
+
+/// What a key's owner may change. It is what the seal of the key's row encrypts.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Options {
+    /// In milliseconds; zero for none.
+    pub rotation_period: i64,
+    /// When the next rotation is due; zero for never.
+    pub rotate_at: i64,
+    pub labels: BTreeMap<String, String>,
+}
+
+impl Options {
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let (mut bytes, times) = (Vec::new(), [self.rotation_period, self.rotate_at]);
+        let texts = self.labels.iter().flat_map(|(name, value)| [name, value]);
+        let values = times.map(Value::from).into_iter();
+        let values = Vec::from_iter(values.chain(texts.map(|text| text.as_str().into())));
+        if *self != Self::default() {
+            encoding::encode(&values, &mut bytes);
+        }
+        bytes
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        let values = encoding::decode(bytes)?;
+        let [period, due, labels @ ..] = &values[..] else {
+            return values.is_empty().then(Self::default);
+        };
+        let label = |pair: &[Value]| Some((pair[0].text()?.into(), pair.get(1)?.text()?.into()));
+        Some(Self {
+            rotation_period: period.integer()?,
+            rotate_at: due.integer()?,
+            labels: labels.chunks(2).map(label).collect::<Option<_>>()?,
+        })
+    }
 }
 
 /// One key pair of a name, without the keys themselves.
@@ -111,6 +154,8 @@ pub struct VersionRow {
     pub imported: bool,
     /// That of the call that made it; may be empty.
     pub idempotency_id: String,
+    /// Zero if no use is known, or none has been read. It is not sealed, nor written with the row.
+    pub used_at: i64,
 }
 
 /// A version's keys. A public-only version has an empty private key, and a destroyed one neither.
@@ -159,7 +204,7 @@ impl KeyRow {
         columns(&self.name, &self.traits, &self.life, &self.fingerprint, own)
     }
 
-    pub(crate) fn read(row: &[Value]) -> Option<Self> {
+    pub(crate) fn read(row: &[Value], options: &[u8]) -> Option<Self> {
         let (name, traits, life, fingerprint) = common(row)?;
         Some(Self {
             name,
@@ -169,6 +214,7 @@ impl KeyRow {
             first_version: row[9].integer()?,
             latest_version: row[10].integer()?,
             next_version: row[11].integer()?,
+            options: Options::decode(options)?,
         })
     }
 }
@@ -190,6 +236,7 @@ impl VersionRow {
             version: row[9].integer()?,
             imported: row[10].flag()?,
             idempotency_id: row[11].text()?.into(),
+            used_at: 0,
         })
     }
 }

@@ -7,7 +7,7 @@ use crate::{
 
 /// Step N takes the schema from version N to N + 1. A step that has been released never changes.
 /// Whatever else changes, `kempool_store.schema_version` stays, so that old servers can stop.
-const MIGRATIONS: [&str; 2] = [SCHEMA_1, SCHEMA_2];
+const MIGRATIONS: [&str; 3] = [SCHEMA_1, SCHEMA_2, SCHEMA_3];
 
 const SCHEMA_1: &str = "
     CREATE TABLE kempool_store (
@@ -86,6 +86,17 @@ const SCHEMA_2: &str = "
         master_keys TEXT NOT NULL,
         lease BIGINT NOT NULL,
         asked BIGINT NOT NULL
+    );
+";
+
+const SCHEMA_3: &str = "
+    CREATE TABLE kempool_rotations (name {name} NOT NULL PRIMARY KEY, due_at BIGINT NOT NULL);
+    CREATE INDEX kempool_rotations_due ON kempool_rotations (due_at);
+    CREATE TABLE kempool_uses (
+        name {name} NOT NULL,
+        version BIGINT NOT NULL,
+        used_at BIGINT NOT NULL,
+        PRIMARY KEY (name, version)
     );
 ";
 

@@ -61,6 +61,7 @@ fn version(number: u32, state: State) -> VersionRow {
         version: number,
         imported: false,
         idempotency_id: String::new(),
+        used_at: 0,
     }
 }
 

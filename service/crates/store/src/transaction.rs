@@ -198,7 +198,9 @@ impl<'a> Transaction<'a> {
 
     /// Writes a key. Other replicas learn of a change to a key's versions only by this.
     pub async fn put_key(&mut self, key: &KeyRow) -> Result<()> {
-        let row = self.sealed(Table::Keys, key.columns(), &[], self.header.revision.into())?;
+        let (options, revision) = (key.options.encode(), self.header.revision.into());
+        let row = self.sealed(Table::Keys, key.columns(), &options, revision)?;
+        self.schedule_rotation(key).await?;
         self.written_key = Some((key.name.clone(), row_digest(Table::Keys, &row)));
         self.delete(Table::Keys, &row).await?;
         self.insert(Table::Keys, row).await
@@ -228,8 +230,10 @@ impl<'a> Transaction<'a> {
     /// Removes all of a key's versions, damaged ones too.
     pub async fn erase_versions(&mut self, name: &str) -> Result<()> {
         self.scrub = true;
-        let waits = "DELETE FROM kempool_waits WHERE name = $1";
-        self.session.query(waits, vec![name.into()]).await?;
+        for table in ["kempool_waits", "kempool_uses"] {
+            let statement = format!("DELETE FROM {table} WHERE name = $1");
+            self.session.query(&statement, vec![name.into()]).await?;
+        }
         (self.delete_where(Table::Versions, "name = $1", vec![name.into()])).await
     }
 
@@ -307,7 +311,8 @@ impl<'a> Transaction<'a> {
 
     pub(crate) fn open_key(&self, row: &[Value]) -> Result<(KeyRow, Opened)> {
         let opened = self.header.unseal(&self.ring, Table::Keys, row)?;
-        let mut key = KeyRow::read(row).ok_or_else(|| malformed(Table::Keys, row))?;
+        let mut key =
+            KeyRow::read(row, &opened.secret).ok_or_else(|| malformed(Table::Keys, row))?;
         key.next_version = key.next_version.max(self.least_version());
         Ok((key, opened))
     }

@@ -5,7 +5,7 @@ import dataclasses
 import re
 import sys
 from collections.abc import Callable, Iterator
-from datetime import datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,14 +13,13 @@ import click
 
 import kempool
 from kempool import _native
-from kempool._cli import files, kinds, output
+from kempool._cli import age, files, key_formats, key_output, kinds, output
 from kempool._cli.failure import BadInput
 from kempool._cli.remote import Remote, remote_options
 
 Row = TypeVar("Row")
 
 _PAGE_SIZE = 1000
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 _remote_options = remote_options(None)
 _name_argument = click.argument("name")
@@ -35,6 +34,42 @@ _hardware_option = click.option(
 _id_option = click.option(
     "--idempotency-id", metavar="ID", help="A repeat with the same ID changes nothing."
 )
+_period_option = click.option(
+    "--rotation-period",
+    "period",
+    metavar="TIME",
+    help="Have the servers rotate it this often, such as 90d; or never.",
+)
+_label_option = click.option(
+    "--label",
+    "labels",
+    metavar="NAME=VALUE",
+    multiple=True,
+    help="A note of yours. May be repeated.",
+)
+
+
+def _duration(flag: str, text: str | None) -> timedelta | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"([0-9]{1,8}(?:\.[0-9]+)?) ?([smhd])", text.strip().lower())
+    if match is None:
+        raise BadInput(f"{flag}: expected a number and s, m, h or d, such as 7d; got {text!r}")
+    return timedelta(seconds=float(match[1]) * key_output.UNITS[match[2]])
+
+
+def _period(text: str | None) -> timedelta | None:
+    is_never = text is not None and text.strip().lower() in ("never", "0")
+    return timedelta(0) if is_never else _duration("--rotation-period", text)
+
+
+def _labels(pairs: tuple[str, ...]) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for name, sign, value in (pair.partition("=") for pair in pairs):
+        if not sign or name in labels:
+            raise BadInput(f"--label: expected NAME=VALUE, with each name once; got {name!r}")
+        labels[name] = value
+    return labels
 
 
 def version_option(text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -51,45 +86,11 @@ def key() -> None:
     """Manage the keys in the server's store, which encap and decap use by name."""
 
 
-def _plain(row: "kempool.StoredKey | kempool.KeyVersion") -> dict[str, object]:
-    return dataclasses.asdict(
-        row,
-        dict_factory=lambda pairs: {
-            name: value.isoformat() if isinstance(value, datetime) else value
-            for name, value in pairs
-        },
-    )
-
-
-def _time(moment: datetime) -> str:
-    return f"{moment:%Y-%m-%d %H:%M:%S} UTC"
-
-
-def _state(row: "kempool.StoredKey | kempool.KeyVersion") -> str:
-    if row.state == "destroy_scheduled" and row.destroy_time:
-        return f"to be destroyed at {_time(row.destroy_time)}"
-    return row.state
-
-
-def _flags(row: kempool.StoredKey) -> str:
-    if row.public_only:
-        return "public only"
-    return f"{'' if row.exportable else 'not '}exportable, hardware: {row.hardware}"
-
-
 def _show(remote: Remote, row: kempool.StoredKey) -> None:
     if remote.as_json:
-        output.print_json(_plain(row))
-        return
-    lines = {"Name": row.name, "Algorithm": row.algorithm, "State": _state(row)}
-    lines["Flags"] = _flags(row)
-    if version := row.version:
-        latest = "the latest" if version.version == row.latest_version else "not the latest"
-        lines["Version"] = f"{version.version} ({latest}), {_state(version)}"
-        lines["Imported" if version.imported else "Created"] = _time(version.create_time)
-        lines["Fingerprint"] = version.fingerprint
-    for label, text in lines.items():
-        click.echo(output.printable(f"{label + ':':<13}{text}"))
+        output.print_json(key_output.plain(row))
+    else:
+        key_output.print_key(row)
 
 
 def _all(fetch: Callable[[str | None], "kempool.Page[Row]"], what: str) -> Iterator[Row]:
@@ -108,6 +109,8 @@ def _all(fetch: Callable[[str | None], "kempool.Page[Row]"], what: str) -> Itera
 @click.option("--alg", metavar="ALG", required=True, help="A name from `kempool algs`.")
 @_exportable_option
 @_hardware_option
+@_period_option
+@_label_option
 @_id_option
 @_remote_options
 def create(
@@ -116,6 +119,8 @@ def create(
     alg: str,
     exportable: bool,
     hardware: kempool.HardwareUse | None,
+    period: str | None,
+    labels: tuple[str, ...],
     idempotency_id: str | None,
 ) -> None:
     """Generate a key in the store.
@@ -130,6 +135,8 @@ def create(
             alg,
             exportable=exportable,
             hardware=hardware or "never",
+            rotation_period=_period(period),
+            labels=_labels(labels),
             idempotency_id=idempotency_id,
         )
     _show(remote, row)
@@ -149,6 +156,8 @@ def create(
 @click.option("--new-version", is_flag=True, help="Add it to an existing key, as its latest.")
 @_exportable_option
 @_hardware_option
+@_period_option
+@_label_option
 @_id_option
 @_remote_options
 def import_(
@@ -161,6 +170,8 @@ def import_(
     new_version: bool,
     exportable: bool,
     hardware: kempool.HardwareUse | None,
+    period: str | None,
+    labels: tuple[str, ...],
     idempotency_id: str | None,
 ) -> None:
     """Store the key in FILE: a private key, or a public key alone.
@@ -181,6 +192,8 @@ def import_(
             exportable=exportable,
             hardware=hardware,
             new_version=new_version,
+            rotation_period=_period(period),
+            labels=_labels(labels),
             idempotency_id=idempotency_id,
         )
     _show(remote, row)
@@ -191,51 +204,52 @@ def import_(
 @_latest_option
 @_remote_options
 def get(remote: Remote, name: str, version: int | None) -> None:
-    """Describe a key."""
+    """Describe a key, and when each of its versions was last used."""
     with remote.connect() as client:
-        _show(remote, client.get_key(name, version))
+        row = client.get_key(name, version)
+        rows = _versions(client, name) if version is None else []
+    if remote.as_json:
+        listed = {"versions": list(map(key_output.plain, rows))} if version is None else {}
+        output.print_json(key_output.plain(row) | listed)
+        return
+    key_output.print_key(row)
+    if len(rows) > 1:
+        click.echo()
+        key_output.print_versions(rows)
 
 
 @key.command("list")
 @click.argument("prefix", default="")
+@click.option("--label", metavar="NAME[=VALUE]", help="Only keys that have this label.")
 @click.option("--destroyed", is_flag=True, help="List destroyed keys too.")
 @_remote_options
-def list_(remote: Remote, prefix: str, destroyed: bool) -> None:
+def list_(remote: Remote, prefix: str, label: str | None, destroyed: bool) -> None:
     """List the keys, or those whose names start with PREFIX."""
     with remote.connect() as client:
 
         def fetch(token: str | None) -> kempool.Page[kempool.StoredKey]:
             return client.list_keys(
-                prefix, show_destroyed=destroyed, page_size=_PAGE_SIZE, page_token=token
+                prefix,
+                label=label,
+                show_destroyed=destroyed,
+                page_size=_PAGE_SIZE,
+                page_token=token,
             )
 
         rows = list(_all(fetch, "key"))
     if remote.as_json:
-        output.print_json([_plain(row) for row in rows])
+        output.print_json([key_output.plain(row) for row in rows])
     elif not rows:
         output.note("No keys. `kempool key create NAME --alg ML-KEM-768` makes one.")
     else:
-        _print_columns(
-            ["Key", "Algorithm", "Version", "State", "Flags", "Fingerprint"],
-            [
-                [
-                    r.name,
-                    r.algorithm,
-                    str(r.latest_version),
-                    _state(r),
-                    _flags(r),
-                    r.fingerprint[:16],
-                ]
-                for r in rows
-            ],
-        )
+        key_output.print_keys(rows)
 
 
-def _print_columns(headings: list[str], rows: list[list[str]]) -> None:
-    """A plain table, since `output.print_table` is too slow for 100,000 rows."""
-    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
-    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in [headings, *rows])
-    click.echo("\n".join(line if line.isprintable() else output.printable(line) for line in lines))
+def _versions(client: "kempool.Client", name: str) -> list[kempool.KeyVersion]:
+    def fetch(token: str | None) -> kempool.Page[kempool.KeyVersion]:
+        return client.list_key_versions(name, page_size=_PAGE_SIZE, page_token=token)
+
+    return list(_all(fetch, "version"))
 
 
 @key.command()
@@ -244,43 +258,85 @@ def _print_columns(headings: list[str], rows: list[list[str]]) -> None:
 def versions(remote: Remote, name: str) -> None:
     """List a key's versions."""
     with remote.connect() as client:
-
-        def fetch(token: str | None) -> kempool.Page[kempool.KeyVersion]:
-            return client.list_key_versions(name, page_size=_PAGE_SIZE, page_token=token)
-
-        rows = list(_all(fetch, "version"))
+        rows = _versions(client, name)
     if remote.as_json:
-        output.print_json([_plain(row) for row in rows])
+        output.print_json([key_output.plain(row) for row in rows])
     else:
-        _print_columns(
-            ["Version", "State", "Since", "Fingerprint"],
-            [[str(r.version), _state(r), _time(r.create_time), r.fingerprint] for r in rows],
-        )
+        key_output.print_versions(rows)
 
 
 @key.command()
 @_name_argument
 @_latest_option
 @click.option(
+    "--format",
+    "form",
+    type=click.Choice(key_formats.FORMATS, case_sensitive=False),
+    help="age is a recipient, for X-Wing keys.  [default: pem if a standard defines it, else raw]",
+)
+@click.option(
     "--public-key", "path", type=files.FILE, metavar="FILE", help="Write it there instead."
 )
 @files.force_option
 @_remote_options
-def public(remote: Remote, name: str, version: int | None, path: Path | None, force: bool) -> None:
-    """Print a public key: as PEM where a standard defines that, else raw."""
+def public(
+    remote: Remote, name: str, version: int | None, form: str | None, path: Path | None, force: bool
+) -> None:
+    """Print a public key."""
+    if form and remote.as_json and not path:
+        raise BadInput("--format and --json both say what to print; add --public-key FILE")
     target = files.Output(path, kinds.PUBLIC_KEY, force=force) if path else contextlib.nullcontext()
     with target as file, remote.connect() as client:
         found = client.get_public_key(name, version)
-        contents = found.pem.encode() if found.pem else found.public_key
+        form = form or ("pem" if found.pem else "raw")
+        contents = key_formats.encode(found, form)
         if file is not None:
             file.write(contents)
             file.commit()
     if remote.as_json:
         output.print_json(dataclasses.asdict(found) | {"public_key": found.public_key.hex()})
     elif path is None:
-        if not found.pem and sys.stdout.isatty():
-            raise BadInput(f"{found.algorithm} keys are raw bytes: write it with --public-key FILE")
+        if form in key_formats.BINARY and sys.stdout.isatty():
+            raise BadInput(f"as {form} the key is raw bytes: write it with --public-key FILE")
         click.echo(contents, nl=False)
+
+
+@key.command()
+@_name_argument
+@_remote_options
+def identity(remote: Remote, name: str) -> None:
+    """Print an identity file for age, which holds no secret.
+
+    With it, age and SOPS have age-plugin-kempool open files through the server.
+    """
+    with remote.connect() as client:
+        algorithm = client.get_key(name).algorithm
+    if algorithm != "X-Wing":
+        raise BadInput(f"age takes X-Wing keys, but this is {algorithm}")
+    if remote.as_json:
+        output.print_json({"name": name, "identity": age.write_identity(name)})
+    else:
+        click.echo(f"# Names the key {name} of a kempool server. It holds no secret.")
+        click.echo(age.write_identity(name))
+
+
+@key.command()
+@_name_argument
+@_period_option
+@_label_option
+@click.option("--remove-label", "removed", metavar="NAME", multiple=True, help="May be repeated.")
+@_remote_options
+def update(
+    remote: Remote, name: str, period: str | None, labels: tuple[str, ...], removed: tuple[str, ...]
+) -> None:
+    """Change a key's rotation period or its labels."""
+    if period is None and not labels and not removed:
+        raise BadInput("nothing to change: give --rotation-period, --label or --remove-label")
+    with remote.connect() as client:
+        row = client.update_key(
+            name, rotation_period=_period(period), labels=_labels(labels), remove_labels=removed
+        )
+    _show(remote, row)
 
 
 @key.command()
@@ -313,13 +369,6 @@ def enable(remote: Remote, name: str, version: int | None) -> None:
         _show(remote, client.enable_key(name, version))
 
 
-def _wait(text: str) -> timedelta:
-    match = re.fullmatch(r"([0-9]{1,8}(?:\.[0-9]+)?) ?([smhd])", text.strip().lower())
-    if match is None:
-        raise BadInput(f"--wait: expected a number and s, m, h or d, such as 7d; got {text!r}")
-    return timedelta(**{_UNITS[match[2]]: float(match[1])})
-
-
 @key.command()
 @_name_argument
 @_whole_option
@@ -332,7 +381,7 @@ def destroy(remote: Remote, name: str, version: int | None, wait: str | None) ->
 
     Until then, `kempool key enable` cancels it. After that, nothing sent to the key can be opened.
     """
-    delay = None if wait is None else _wait(wait)
+    delay = _duration("--wait", wait)
     with remote.connect() as client:
         _show(remote, client.destroy_key(name, version, wait=delay))
 

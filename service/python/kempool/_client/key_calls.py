@@ -1,6 +1,6 @@
 """The calls on stored keys: what to send, and what the answer means. No I/O."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta, timezone
 from typing import Any, cast
 
@@ -31,16 +31,31 @@ def _version_number(version: int | None) -> int:
     return 0 if version is None else messages.checked_version("version", version)
 
 
+def _time(message: Any, field: str) -> datetime | None:
+    return getattr(message, field).ToDatetime(timezone.utc) if message.HasField(field) else None
+
+
 def _times(message: key_pb2.Key | key_pb2.KeyVersion) -> tuple[datetime, datetime | None]:
-    destroyed = message.destroy_time.ToDatetime(timezone.utc)
-    created = message.create_time.ToDatetime(timezone.utc)
-    return created, destroyed if message.HasField("destroy_time") else None
+    return message.create_time.ToDatetime(timezone.utc), _time(message, "destroy_time")
+
+
+def _set_options(request: Any, period: timedelta | None, labels: Mapping[str, str] | None) -> None:
+    if period is not None:
+        if not isinstance(period, timedelta):
+            raise TypeError(f"rotation_period must be a timedelta, got {type(period).__name__}")
+        request.rotation_period.FromTimedelta(period)
+    request.labels.update(labels or {})
 
 
 def _version(message: key_pb2.KeyVersion) -> types.KeyVersion:
     state = cast(types.KeyState, _STATES.get(message.state, "unknown"))
     return types.KeyVersion(
-        message.version, state, message.fingerprint, message.imported, *_times(message)
+        message.version,
+        state,
+        message.fingerprint,
+        message.imported,
+        *_times(message),
+        _time(message, "last_use_time"),
     )
 
 
@@ -59,6 +74,9 @@ def _key(message: key_pb2.Key, version: types.KeyVersion | None = None) -> types
         destroy_time=destroy_time,
         version=version,
         next_version=message.next_version,
+        rotation_period=message.rotation_period.ToTimedelta() or None,
+        next_rotation_time=_time(message, "next_rotation_time"),
+        labels=dict(sorted(message.labels.items())),
     )
 
 
@@ -99,6 +117,8 @@ def create_key(
     *,
     exportable: bool = False,
     hardware: types.HardwareUse = "never",
+    rotation_period: timedelta | None = None,
+    labels: Mapping[str, str] | None = None,
     idempotency_id: str | None = None,
     timeout: float | None = None,
 ) -> Call[types.StoredKey]:
@@ -110,6 +130,7 @@ def create_key(
         hardware=_hardware_use(hardware),
         idempotency_id=idempotency_id or "",
     )
+    _set_options(request, rotation_period, labels)
     return _call(self, request, _described, timeout)
 
 
@@ -124,6 +145,8 @@ def import_key(
     exportable: bool = False,
     hardware: types.HardwareUse | None = None,
     new_version: bool = False,
+    rotation_period: timedelta | None = None,
+    labels: Mapping[str, str] | None = None,
     idempotency_id: str | None = None,
     timeout: float | None = None,
 ) -> Call[types.StoredKey]:
@@ -142,6 +165,7 @@ def import_key(
         new_version=new_version,
         idempotency_id=idempotency_id or "",
     )
+    _set_options(request, rotation_period, labels)
     return _call(self, request, _described, timeout)
 
 
@@ -157,14 +181,19 @@ def list_keys(
     self: Calls,
     prefix: str = "",
     *,
+    label: str | None = None,
     show_destroyed: bool = False,
     page_size: int | None = None,
     page_token: str | None = None,
     timeout: float | None = None,
 ) -> Call[types.Page[types.StoredKey]]:
-    """One page of the keys whose names start with `prefix`, in the order of their names."""
+    """One page of the keys whose names start with `prefix`, in the order of their names.
+
+    With `label`, as NAME or NAME=VALUE, only those that have it.
+    """
     request = key_pb2.ListKeysRequest(
         prefix=prefix,
+        label=label or "",
         show_destroyed=show_destroyed,
         page_size=page_size or 0,
         page_token=page_token or "",
@@ -200,6 +229,22 @@ def rotate_key(
 ) -> Call[types.StoredKey]:
     """Generate a new version, which encapsulation then uses. Older ones still decapsulate."""
     request = key_pb2.RotateKeyRequest(name=name, idempotency_id=idempotency_id or "")
+    return _call(self, request, _described, timeout)
+
+
+def update_key(
+    self: Calls,
+    name: str,
+    *,
+    rotation_period: timedelta | None = None,
+    labels: Mapping[str, str] | None = None,
+    remove_labels: Iterable[str] = (),
+    timeout: float | None = None,
+) -> Call[types.StoredKey]:
+    """Set a key's rotation period, or with zero end it; and add, replace or remove labels."""
+    names = [remove_labels] if isinstance(remove_labels, str) else remove_labels
+    request = key_pb2.UpdateKeyRequest(name=name, remove_labels=names)
+    _set_options(request, rotation_period, labels)
     return _call(self, request, _described, timeout)
 
 

@@ -74,6 +74,11 @@ class KeyServiceStub:
                 request_serializer=kempool_dot_v1_dot_key__pb2.RotateKeyRequest.SerializeToString,
                 response_deserializer=kempool_dot_v1_dot_key__pb2.RotateKeyResponse.FromString,
                 _registered_method=True)
+        self.UpdateKey = channel.unary_unary(
+                '/kempool.v1.KeyService/UpdateKey',
+                request_serializer=kempool_dot_v1_dot_key__pb2.UpdateKeyRequest.SerializeToString,
+                response_deserializer=kempool_dot_v1_dot_key__pb2.UpdateKeyResponse.FromString,
+                _registered_method=True)
         self.DisableKey = channel.unary_unary(
                 '/kempool.v1.KeyService/DisableKey',
                 request_serializer=kempool_dot_v1_dot_key__pb2.DisableKeyRequest.SerializeToString,
@@ -153,6 +158,13 @@ class KeyServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def UpdateKey(self, request, context):
+        """Changes a key's rotation period or its labels.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DisableKey(self, request, context):
         """Stops a key, or one version, from being used.
         """
@@ -218,6 +230,11 @@ def add_KeyServiceServicer_to_server(servicer, server):
                     servicer.RotateKey,
                     request_deserializer=kempool_dot_v1_dot_key__pb2.RotateKeyRequest.FromString,
                     response_serializer=kempool_dot_v1_dot_key__pb2.RotateKeyResponse.SerializeToString,
+            ),
+            'UpdateKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateKey,
+                    request_deserializer=kempool_dot_v1_dot_key__pb2.UpdateKeyRequest.FromString,
+                    response_serializer=kempool_dot_v1_dot_key__pb2.UpdateKeyResponse.SerializeToString,
             ),
             'DisableKey': grpc.unary_unary_rpc_method_handler(
                     servicer.DisableKey,
@@ -434,6 +451,33 @@ class KeyService:
             '/kempool.v1.KeyService/RotateKey',
             kempool_dot_v1_dot_key__pb2.RotateKeyRequest.SerializeToString,
             kempool_dot_v1_dot_key__pb2.RotateKeyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/kempool.v1.KeyService/UpdateKey',
+            kempool_dot_v1_dot_key__pb2.UpdateKeyRequest.SerializeToString,
+            kempool_dot_v1_dot_key__pb2.UpdateKeyResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -52,6 +52,8 @@ class KeyServiceStub:
     """Gives the public key of an enabled version."""
     RotateKey: _grpc.UnaryUnaryMultiCallable[_key_pb2.RotateKeyRequest, _key_pb2.RotateKeyResponse]
     """Generates a new version, which encapsulation then uses. Older ones still decapsulate."""
+    UpdateKey: _grpc.UnaryUnaryMultiCallable[_key_pb2.UpdateKeyRequest, _key_pb2.UpdateKeyResponse]
+    """Changes a key's rotation period or its labels."""
     DisableKey: _grpc.UnaryUnaryMultiCallable[_key_pb2.DisableKeyRequest, _key_pb2.DisableKeyResponse]
     """Stops a key, or one version, from being used."""
     EnableKey: _grpc.UnaryUnaryMultiCallable[_key_pb2.EnableKeyRequest, _key_pb2.EnableKeyResponse]
@@ -85,6 +87,8 @@ class KeyServiceAsyncStub(KeyServiceStub):
     """Gives the public key of an enabled version."""
     RotateKey: _aio.UnaryUnaryMultiCallable[_key_pb2.RotateKeyRequest, _key_pb2.RotateKeyResponse]  # type: ignore[assignment]
     """Generates a new version, which encapsulation then uses. Older ones still decapsulate."""
+    UpdateKey: _aio.UnaryUnaryMultiCallable[_key_pb2.UpdateKeyRequest, _key_pb2.UpdateKeyResponse]  # type: ignore[assignment]
+    """Changes a key's rotation period or its labels."""
     DisableKey: _aio.UnaryUnaryMultiCallable[_key_pb2.DisableKeyRequest, _key_pb2.DisableKeyResponse]  # type: ignore[assignment]
     """Stops a key, or one version, from being used."""
     EnableKey: _aio.UnaryUnaryMultiCallable[_key_pb2.EnableKeyRequest, _key_pb2.EnableKeyResponse]  # type: ignore[assignment]
@@ -157,6 +161,14 @@ class KeyServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_key_pb2.RotateKeyResponse, _abc.Awaitable[_key_pb2.RotateKeyResponse]]:
         """Generates a new version, which encapsulation then uses. Older ones still decapsulate."""
+
+    @_abc_1.abstractmethod
+    def UpdateKey(
+        self,
+        request: _key_pb2.UpdateKeyRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_key_pb2.UpdateKeyResponse, _abc.Awaitable[_key_pb2.UpdateKeyResponse]]:
+        """Changes a key's rotation period or its labels."""
 
     @_abc_1.abstractmethod
     def DisableKey(

@@ -258,6 +258,7 @@ impl Task {
                 if self.kind != Kind::Rewrap {
                     self.audit.found(key);
                 }
+                key.note_use();
                 return Ok(Some(match self.kind {
                     Kind::GenerateDataKey => {
                         Outcome::GenerateDataKey(v1::GenerateDataKeyResponse {
@@ -294,6 +295,7 @@ impl Task {
             }
         };
         let plaintext = plaintext.ok_or_else(ApiError::undecryptable)?;
+        key.note_use();
         Ok(match self.kind {
             Kind::Rewrap => {
                 self.step = Step::Seal(plaintext.into());

@@ -3,12 +3,14 @@
 //! The library's own reader quotes values in its errors, and takes a field twice. Here an error
 //! names the field and never its value, which may be a secret.
 
+use std::collections::HashMap;
+
 use base64::{
     Engine, alphabet,
     engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig},
 };
 use prost_reflect::{
-    DynamicMessage, EnumDescriptor, FieldDescriptor, Kind, MessageDescriptor, Value,
+    DynamicMessage, EnumDescriptor, FieldDescriptor, Kind, MapKey, MessageDescriptor, Value,
 };
 
 use super::json::Json;
@@ -71,6 +73,7 @@ pub(super) fn read(
 
 fn field_value(field: &FieldDescriptor, json: Json, path: &str) -> Result<Value, WebError> {
     match (field.is_list(), json) {
+        (false, json) if field.is_map() => text_map(json, path),
         (false, json) => value(&field.kind(), json, path),
         (true, Json::List(items)) => (items.into_iter().enumerate())
             .map(|(index, item)| value(&field.kind(), item, &format!("{path}[{index}]")))
@@ -78,6 +81,22 @@ fn field_value(field: &FieldDescriptor, json: Json, path: &str) -> Result<Value,
             .map(Value::List),
         (true, other) => Err(wrong_kind(path, "a list", &other)),
     }
+}
+
+/// The API's maps are all from text to text.
+fn text_map(json: Json, path: &str) -> Result<Value, WebError> {
+    let Json::Object(entries) = json else {
+        return Err(wrong_kind(path, "an object", &json));
+    };
+    let mut map = HashMap::new();
+    for (name, json) in entries {
+        let here = format!("{path}.{name}");
+        let text = value(&Kind::String, json, &here)?;
+        if map.insert(MapKey::String(name), text).is_some() {
+            return Err(WebError::bad_field(&here, "is given twice"));
+        }
+    }
+    Ok(Value::Map(map))
 }
 
 fn value(kind: &Kind, json: Json, path: &str) -> Result<Value, WebError> {
