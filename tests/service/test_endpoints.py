@@ -10,7 +10,9 @@ from grpc_reflection.v1alpha import reflection_pb2
 
 import kempool
 from testkit import keys
+from testkit.issuer import Issuer
 from testkit.programs import from_debian
+from testkit.secured import Secured
 from testkit.serving import BACKENDS, PATIENCE, ROOT, run
 
 
@@ -112,8 +114,10 @@ def test_board_state_is_a_metric(server, board):
     assert server.metric("kempool_board_state", board="virtual-0") == 1
 
 
-def test_the_manual_lists_exactly_the_metrics_that_exist(server, board):
-    exposed = set(re.findall(r"^# TYPE (kempool_\w+)", server.get("/metrics")[2], re.M))
+def test_the_manual_lists_exactly_the_metrics_that_exist(server, board, here):
+    with Issuer(here / "issuer") as issuer, Secured(here, env=issuer.settings) as with_tokens:
+        text = server.get("/metrics")[2] + with_tokens.get("/metrics")[2]
+    exposed = set(re.findall(r"^# TYPE (kempool_\w+)", text, re.M))
     manual = (ROOT / "docs/operations.md").read_text()
     assert set(re.findall(r"^\| `(kempool_\w+)`", manual, re.M)) == exposed
 
