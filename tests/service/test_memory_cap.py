@@ -156,14 +156,18 @@ def test_the_kernel_holds_little_for_a_caller_who_does_not_read(server):
 
 
 @pytest.mark.usefixtures("many_files")
-def test_requests_for_pages_do_not_pile_up_when_their_senders_hang_up(server):
-    request = f"GET /metrics HTTP/1.1\r\nHost: localhost\r\nX-Padding: {'x' * 30_000}\r\n\r\n"
-    for _ in range(16):
-        with contextlib.ExitStack() as stack:
-            for _ in range(400):
-                stack.enter_context(narrow_socket(server.http)).sendall(request.encode())
-            assert server.get("/healthz")[0] == 200
-    wait_until(lambda: server.get("/metrics")[0] == 200, "the metrics")
+def test_requests_for_pages_do_not_pile_up_when_their_senders_hang_up(here):
+    request = f"GET /status HTTP/1.1\r\nHost: localhost\r\nX-Padding: {'x' * 30_000}\r\n\r\n"
+    with Server(here) as server:
+        assert server.get("/status")[0] == 200
+        before = resident(server)
+        for _ in range(80):
+            with contextlib.ExitStack() as stack:
+                for _ in range(200):
+                    stack.enter_context(narrow_socket(server.http)).sendall(request.encode())
+                assert server.get("/healthz")[0] == 200
+                assert resident(server) - before < 64 * MIB
+        wait_until(lambda: server.get("/status")[0] == 200, "the page")
 
 
 DEV = ["--dev", "--virtual-boards", "0"]
