@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import json
+import os
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -120,6 +121,27 @@ def test_a_wrong_token_file_is_named_and_not_quoted(server, here, contents, prob
     with pytest.raises(ValueError, match=f"token: .*{problem}") as caught:
         server.connect(kempool.Tls(server.ca.file, token_file="token"))
     assert "s3cret" not in str(caught.value)
+
+
+def test_a_token_given_for_its_files_name_is_not_shown(server):
+    with pytest.raises(ValueError, match="the name of a file") as caught:
+        server.connect(kempool.Tls(server.ca.file, token_file="eyJs3cret.b.c"))
+    assert "s3cret" not in str(caught.value)
+
+
+def test_a_token_from_a_pipe_is_read_once(here):
+    """To open the pipe again would wait for another writer."""
+    os.mkfifo(here / "pipe")
+    grant = {"who": "token:app", "allow": "raw.*"}
+    with (
+        Issuer(here / "issuer") as issuer,
+        Secured(here, grant, env=issuer.settings) as server,
+        subprocess.Popen(["sh", "-c", 'echo "$0" > pipe', issuer.token("app")]),
+        server.connect(kempool.Tls(server.ca.file, token_file="pipe")) as client,
+    ):
+        for _ in range(3):
+            assert client.keygen("ML-KEM-512").public_key
+            time.sleep(0.6)
 
 
 def test_a_server_with_no_issuer_demands_a_certificate(server, here):

@@ -114,6 +114,7 @@ impl Credentials {
         if let Some(Ok(token)) = self
             .token_file
             .as_deref()
+            .filter(|path| self.reader.can_read_again(path))
             .map(|path| read_token(&self.reader, path))
             && state.token.as_ref() != Some(&token)
         {
@@ -141,7 +142,13 @@ impl Credentials {
 fn read_token(reader: &FileReader, path: &Path) -> Result<HeaderValue, String> {
     let wrong = |problem: &dyn std::fmt::Display| format!("{}: {problem}", path.display());
     let bytes = reader.read(path, MAX_TOKEN_BYTES + 1);
-    let bytes = bytes.map_err(|error| wrong(&error))?;
+    // Every JSON Web Token starts so.
+    let is_token =
+        (path.file_name()).is_some_and(|name| name.as_encoded_bytes().starts_with(b"eyJ"));
+    let bytes = bytes.map_err(|error| match is_token {
+        true => "expected the name of a file that holds the token, got a token".into(),
+        false => wrong(&error),
+    })?;
     let text = str::from_utf8(&bytes).map_err(|_| wrong(&"expected a token, as text"))?;
     let token = text.trim_start_matches('\u{feff}').trim();
     // RFC 6750, section 2.1.

@@ -83,7 +83,8 @@ impl Client {
             if let Some((part, cancel)) = &mut current {
                 let is_in_use = |now: Arc<_>| Arc::ptr_eq(&now, &part.connection);
                 let stays = !matches!(next, Ok(None))
-                    && self.connect().await.is_ok_and(is_in_use)
+                    // With nowhere to move to, it goes on: a server that drains lets it finish.
+                    && self.connect().await.ok().is_none_or(is_in_use)
                     // Last, so that the reader cannot leave before the request is counted.
                     && !part.has_ended.load(SeqCst);
                 if !stays && let Some(mut sink) = cancel.0.take() {

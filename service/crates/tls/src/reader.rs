@@ -35,7 +35,7 @@ impl FileReader {
     }
 
     /// False for a pipe, which can be read only once.
-    pub(crate) fn can_read_again(&self, path: &Path) -> bool {
+    pub fn can_read_again(&self, path: &Path) -> bool {
         self.0.is_some() || path.is_file()
     }
 }
