@@ -3,7 +3,8 @@
 //!
 //! `openssl` speaks the provider interface, and calls `exchange`, which splits a group in two.
 //! `offload` decides where the ML-KEM half runs, `remote` makes the call, and `link` waits for it.
-//! Inside an ASYNC job, `host` pauses the job and `waiters` has it resumed.
+//! Inside an ASYNC job, `host` pauses the job and `waiters` has it resumed. `stored` is the other
+//! thing on offer: a key in the server's store, as a private key of OpenSSL's.
 //!
 //! The host may fork, drop its rights, change its root and forbid threads after loading us. So
 //! connections and locks belong to one process, calls run on the caller's thread, and files and
@@ -25,6 +26,7 @@ mod remote;
 mod shared;
 mod sigpipe;
 mod stack;
+mod stored;
 mod waiters;
 mod watcher;
 

@@ -3,6 +3,7 @@
 use std::{env, sync::Mutex, time::Instant};
 
 use kempool_algorithms::{Input, Operation, Output, hybrid::Group};
+use prost::Message;
 
 use crate::{
     config::{Config, Mode},
@@ -83,6 +84,23 @@ impl Offload {
         let mut done = None;
         let output = self.place(group, input, &mut || done = Some(other()))?;
         Some((output, done.unwrap_or_else(other)))
+    }
+
+    /// Makes a call that only a server can answer, such as `KeyService/GetKey`.
+    pub(crate) fn call<R: Message + Default>(
+        &self,
+        method: &str,
+        request: &impl Message,
+    ) -> Result<R, String> {
+        match &self.remote {
+            Some(Ok(remote)) => remote.call(method, request),
+            Some(Err(problem)) => Err(format!("wrong setting: {problem}")),
+            None => Err("a stored key needs a server, and the mode is local".into()),
+        }
+    }
+
+    pub(crate) fn complain(&self, problem: &str) {
+        self.log.write(problem);
     }
 
     fn place(&self, group: &Group, input: &Input, meanwhile: &mut dyn FnMut()) -> Option<Output> {

@@ -7,8 +7,9 @@ use std::{
 
 use bytes::Bytes;
 use kempool_algorithms::{Input, Output, hybrid::Group};
-use kempool_client::{Client, Error, Method, Options, Reply, Target};
+use kempool_client::{Client, Error, Method, Options, Reply, Target, encode};
 use kempool_proto::v1::Backend;
+use prost::Message;
 use tokio::time::timeout;
 
 use crate::{
@@ -22,6 +23,8 @@ use crate::{
 };
 
 const MAX_REPLY_BYTES: usize = 16 << 10;
+/// For a stored key, which has no fallback and holds up no handshake, and may be read from a database.
+const MIN_STORED_KEY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Remote {
     service: Service,
@@ -116,6 +119,28 @@ impl Remote {
             passed_over: link.client.passed_over(&reply.connection),
             server,
         })
+    }
+
+    /// Makes any other call, whatever the breaker says.
+    pub(crate) fn call<R: Message + Default>(
+        &self,
+        method: &str,
+        request: &impl Message,
+    ) -> Result<R, String> {
+        let method = Method::new(&format!("/kempool.v1.{method}"));
+        let patience = Patience {
+            connect: self.service.connect_timeout.max(MIN_STORED_KEY_TIMEOUT),
+            call: self.service.timeout.max(MIN_STORED_KEY_TIMEOUT),
+            attempts: 1,
+        };
+        let (link, body) = (self.link()?, encode(request));
+        let client = link.client.clone();
+        let call = async move { call(client, &method, body, patience).await };
+        let outcome = link
+            .run(call, &mut || ())
+            .map_err(|Abandoned| "abandoned")?;
+        let reply = outcome.map_err(|error| error.to_string())?;
+        R::decode(reply.message).map_err(|_| "the server gave a wrong answer".into())
     }
 
     /// In strict mode the next server is the only hope, and so gets a deadline of its own.

@@ -101,6 +101,10 @@ impl<'a> Param<'a> {
         Self::new(key, UTF8_STRING, value.as_ptr().cast(), value.count_bytes())
     }
 
+    pub(super) fn bytes(key: &'static CStr, value: &'a [u8]) -> Self {
+        Self::new(key, OCTET_STRING, value.as_ptr().cast(), value.len())
+    }
+
     pub(super) fn signed(key: &'static CStr, value: &'a c_int) -> Self {
         Self::new(
             key,

@@ -16,8 +16,8 @@ use crate::{
     offload::Offload,
 };
 
-const SELECT_PRIVATE: c_int = 1;
-const SELECT_PUBLIC: c_int = 2;
+pub(super) const SELECT_PRIVATE: c_int = 1;
+pub(super) const SELECT_PUBLIC: c_int = 2;
 
 /// Each group's functions. OpenSSL does not say which algorithm it calls a constructor for.
 pub(super) const FUNCTIONS: [&[Dispatch]; TLS_GROUPS.len()] = [

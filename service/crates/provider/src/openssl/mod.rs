@@ -5,20 +5,29 @@
 //! That is why functions here can take them as references.
 
 mod abi;
+mod core;
 mod kem;
 mod keys;
+mod loader;
 mod numbers;
+mod stored_keys;
 
 use std::{
     ffi::{CStr, CString, c_char, c_int, c_uint, c_void},
-    mem, ptr,
+    ptr,
 };
 
 use abi::{Algorithm, Dispatch, Param, UNSIGNED_INTEGER, UTF8_PTR, dispatch, guarded, status};
+use core::Core;
 use kempool_algorithms::hybrid::TLS_GROUPS;
-use numbers::{OSSL_FUNC_CORE_GET_PARAMS, OSSL_OP_KEM, OSSL_OP_KEYMGMT};
+use numbers::{OSSL_FUNC_CORE_GET_PARAMS, OSSL_OP_KEM, OSSL_OP_KEYMGMT, OSSL_OP_STORE};
 
-use crate::{config::Config, host, offload::Offload};
+use crate::{
+    config::Config,
+    host,
+    offload::Offload,
+    stored::{self, StoredKey},
+};
 
 const TLS_1_3: c_int = 0x0304;
 const VERSION: &[u8] = concat!(env!("CARGO_PKG_VERSION"), "\0").as_bytes();
@@ -30,7 +39,6 @@ const VERSION: &[u8] = concat!(env!("CARGO_PKG_VERSION"), "\0").as_bytes();
 /// repeat. Earlier ones know no `/`, and read it as one. Without the provider, none takes the list.
 const ALIASES: [&CStr; 2] = [c"SecP384r1MLKEM1024/kempool", c"kempool"];
 
-type GetParams = unsafe extern "C" fn(*const c_void, *mut Param) -> c_int;
 type Callback = unsafe extern "C" fn(*const Param, *mut c_void) -> c_int;
 
 static FUNCTIONS: &[Dispatch] = dispatch! {
@@ -48,25 +56,47 @@ struct Provider {
     names: Vec<CString>,
     key_managers: Vec<Algorithm>,
     kems: Vec<Algorithm>,
+    loaders: Vec<Algorithm>,
+    offers_stored_keys: bool,
 }
 
 impl Provider {
-    fn new(offload: Offload) -> Option<Self> {
+    fn new(offload: Offload, offers_stored_keys: bool) -> Option<Self> {
         let names = TLS_GROUPS.iter().map(|group| CString::new(group.name).ok());
         let names: Vec<CString> = names.collect::<Option<_>>()?;
-        let list = |functions: [&'static [Dispatch]; TLS_GROUPS.len()]| {
-            let algorithms = names.iter().zip(functions).map(|(name, table)| Algorithm {
+        let list = |of_groups: &[&'static [Dispatch]],
+                    others: &[&CStr],
+                    functions: &'static [Dispatch]| {
+            let groups = names.iter().zip(of_groups).map(|(name, table)| Algorithm {
                 names: name.as_ptr(),
                 properties: c"provider=kempool".as_ptr(),
                 functions: table.as_ptr(),
                 description: c"a hybrid TLS group, with ML-KEM on kempool".as_ptr(),
             });
-            algorithms.chain([Algorithm::END]).collect()
+            let others = others.iter().map(|name| Algorithm {
+                names: name.as_ptr(),
+                // The configuration prefers `provider=kempool`, which would take keys in files too.
+                properties: c"kempool.stored=yes".as_ptr(),
+                functions: functions.as_ptr(),
+                description: c"a key in kempool's store".as_ptr(),
+            });
+            groups.chain(others).chain([Algorithm::END]).collect()
+        };
+        let stored = if offers_stored_keys {
+            &stored::ALGORITHMS[..]
+        } else {
+            &[]
         };
         Some(Self {
             offload,
-            key_managers: list(keys::FUNCTIONS),
-            kems: list([kem::FUNCTIONS; TLS_GROUPS.len()]),
+            key_managers: list(&keys::FUNCTIONS, stored, stored_keys::FUNCTIONS),
+            kems: list(
+                &[kem::functions::<keys::Key>(); TLS_GROUPS.len()],
+                &[stored_keys::KEM_NAME],
+                kem::functions::<StoredKey>(),
+            ),
+            loaders: list(&[], &[c"kempool"], loader::FUNCTIONS),
+            offers_stored_keys,
             names,
         })
     }
@@ -79,34 +109,18 @@ impl Provider {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn OSSL_provider_init(
     core: *const c_void,
-    mut offered: *const Dispatch,
+    offered: *const Dispatch,
     functions: &mut *const Dispatch,
     context: &mut *mut c_void,
 ) -> c_int {
     status(|| {
-        // SAFETY: the list ends with number zero, and a function's number tells its type.
-        let get = unsafe {
-            while (*offered).id != OSSL_FUNC_CORE_GET_PARAMS {
-                offered = ((*offered).id != 0).then(|| offered.add(1))?;
-            }
-            mem::transmute::<*const c_void, GetParams>((*offered).function)
-        };
-        let setting = |name: &'static CStr| {
-            let mut value: *const c_char = ptr::null();
-            // SAFETY: the list is valid, and OpenSSL answers with a string of its own or not at all.
-            unsafe {
-                get(
-                    core,
-                    [Param::pointer(name, &mut value), Param::END].as_mut_ptr(),
-                );
-                (!value.is_null()).then(|| CStr::from_ptr(value).to_string_lossy().into_owned())
-            }
-        };
-        let offload = Offload::new(Config::read(setting));
+        // SAFETY: the caller's promise.
+        let core = unsafe { Core::new(core, offered) };
+        let offload = Offload::new(Config::read(|name| core.setting(name)));
         if offload.calls_out() {
-            host::attach(get as *const c_void);
+            host::attach(core.function(OSSL_FUNC_CORE_GET_PARAMS)?);
         }
-        let provider = Provider::new(offload)?;
+        let provider = Provider::new(offload, core.has_own_mlkem())?;
         *context = Box::into_raw(Box::new(provider)).cast();
         *functions = FUNCTIONS.as_ptr();
         Some(())
@@ -144,6 +158,7 @@ extern "C" fn query_operation(
     match operation {
         OSSL_OP_KEYMGMT => provider.key_managers.as_ptr(),
         OSSL_OP_KEM => provider.kems.as_ptr(),
+        OSSL_OP_STORE => provider.loaders.as_ptr(),
         _ => ptr::null(),
     }
 }
