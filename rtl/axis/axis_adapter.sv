@@ -4,9 +4,9 @@
 //   request   a header, then its in_words of input
 //   response  the output, then a word that holds the status
 //
-// Every request gets one response, and is read up to its TLAST whatever goes wrong. After any status
-// but ok the core is reset, and the output may be short and must be discarded. Both ports have
-// registers, which hold zeros when nothing is passing.
+// Every request gets one response, and is read up to its TLAST whatever goes wrong. After any
+// status but ok the core is reset, and the output may be short and must be discarded. Both ports
+// have registers, which hold zeros when nothing is passing.
 module axis_adapter
   import abi_pkg::*;
 (

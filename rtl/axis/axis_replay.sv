@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
-// A test bench's host: sends the requests of the file +answers=FILE with random pauses, and stops the
-// simulation with an error unless every response is the file's.
+// A test bench's host: sends the requests of the file +answers=FILE with random pauses, and stops
+// the simulation with an error unless every response is the file's.
 //
 // The file is for $readmemh. Each word has 17 digits, and the first says what the others are:
 // 0 a request's word, 1 its last, 2 a response's word, 3 its last.

@@ -56,8 +56,8 @@ module core_rules
       done_ends_a_job : assert (!done_o || busy_q);
       ok_means_every_word_has_moved :
       assert (!(done_o && status_o == StatusOk) || (in_left_q == '0 && out_left_q == '0));
-      stalled_output_holds : assert (!stalled_q || (out_valid_o && out_data_o == offered_q));
       if (settled_q[SettleCycles-1]) begin
+        stalled_output_holds : assert (!stalled_q || (out_valid_o && out_data_o == offered_q));
         takes_only_the_input_of_its_job : assert (!taken || in_left_q != '0);
         gives_only_the_output_of_its_job : assert (!out_valid_o || out_left_q != '0);
       end

@@ -5,7 +5,10 @@
 // before. A message therefore costs 24 cycles a permutation and two more, with input and output.
 //
 // A message is any number of whole words and then a last word, which holds 0 to 7 bytes and is
-// zero above them. Reset wipes everything.
+// zero above them. Reset wipes everything, the wide registers a cycle after the rest.
+//
+// Whatever steers a whole block or the state is worked out a cycle early, from the control's next
+// state, so that no logic stands before those thousands of pins.
 module keccak_sponge
   import keccak_pkg::*;
 #(
@@ -39,29 +42,52 @@ module keccak_sponge
     logic [TagBits-1:0] tag;
   } message_t;
 
+  typedef struct packed {
+    logic [4:0] fill;  // words gathered
+    logic full;
+    logic [4:0] round;
+    logic permuting;
+    logic squeezable;  // the state holds a block of output
+    logic more;  // and the message wants another after it
+    logic last;  // the block being permuted ends its message
+    logic giving;  // the output holds a block
+  } control_t;
+
+  typedef struct packed {
+    logic step;  // a round
+    logic absorb;  // which also takes the gathered block
+    logic squeeze;  // the output takes the state
+  } actions_t;
+
+  control_t control_q, control_d;
+  actions_t actions_q, actions_d;
+  logic was_reset_q, clear_block_q, clear_state_q;
+
   // Gather
 
   lane_t block_q[MaxRate];
   message_t block_message_q;
-  logic [4:0] fill_q;
-  logic full_q, accept, absorb;
+  logic accept;
   lane_t padded;
 
-  assign in_ready_o = !full_q;
+  assign in_ready_o = !control_q.full;
   assign accept = in_valid_i && in_ready_o;
   assign padded = in_data_i | (in_last_i ? 64'(domain(in_function_i)) << {in_bytes_i, 3'b0} : '0);
 
   always_ff @(posedge clk_i) begin
-    if (!rst_ni || absorb) begin
-      for (int i = 0; i < MaxRate; i++) block_q[i] <= '0;
+    // The first lane may be written in the cycle after a reset, while the others are cleared.
+    if (!rst_ni || actions_q.absorb) begin
+      block_q[0] <= '0;
       block_message_q <= '0;
-      fill_q <= '0;
-      full_q <= 1'b0;
     end else if (accept) begin
-      for (int i = 0; i < MaxRate; i++) if (fill_q == 5'(i)) block_q[i] <= padded;
+      if (control_q.fill == '0) block_q[0] <= padded;
       block_message_q <= '{in_function_i, in_last_i, in_words_i, in_tag_i};
-      fill_q <= fill_q + 1'b1;
-      full_q <= in_last_i || fill_q == rate(in_function_i) - 1'b1;
+    end
+
+    if (clear_block_q) begin
+      for (int i = 1; i < MaxRate; i++) block_q[i] <= '0;
+    end else if (accept) begin
+      for (int i = 1; i < MaxRate; i++) if (control_q.fill == 5'(i)) block_q[i] <= padded;
     end
   end
 
@@ -78,80 +104,107 @@ module keccak_sponge
   // Permute
 
   state_t state_q;
-  message_t message_q;  // `words` counts those not yet handed to the output
-  logic [4:0] round_q;
-  logic permuting_q;
-  logic squeezable_q;  // the state holds a block of output
-  logic more_q;  // and the message wants another after it
-  logic last_round, idle, wants_block, squeeze, step;
+  function_e function_q;
+  logic [CountBits-1:0] words_q;  // not yet handed to the output
+  logic [TagBits-1:0] tag_q;
+  logic idle;
 
-  assign last_round = round_q == 5'(Rounds - 1);
-  assign idle = !permuting_q && !squeezable_q;
-  assign wants_block = idle || (last_round && !message_q.last);
-  assign squeeze = squeezable_q && !out_valid_o;
-  assign step = squeezable_q ? squeeze && more_q : full_q || !wants_block;
-  assign absorb = step && wants_block;
+  assign idle = !control_q.permuting && !control_q.squeezable;
 
   // Each block is added to the output of a round, in the LUT that computes chi. For a message's
   // first block that is a round of the zeroed state, which without iota is zero.
   always_ff @(posedge clk_i) begin
-    if (!rst_ni || (squeeze && !more_q)) begin
+    if (clear_state_q) begin
       state_q <= '0;
-    end else if (step) begin
-      state_q <= round(state_q, idle ? '0 : RoundBits[round_q]) ^
-          (wants_block ? whole_block() : '0);
+    end else if (actions_q.step) begin
+      state_q <= round(state_q, idle ? '0 : RoundBits[control_q.round]) ^
+          (actions_q.absorb ? whole_block() : '0);
     end
-  end
 
-  always_ff @(posedge clk_i) begin
     if (!rst_ni) begin
-      message_q <= '0;
-      round_q <= '0;
-      permuting_q <= 1'b0;
-      squeezable_q <= 1'b0;
-      more_q <= 1'b0;
-    end else begin
-      if (squeeze) begin
-        squeezable_q <= 1'b0;
-        message_q.words <= message_q.words - CountBits'(rate(message_q.fn));
-      end
-      if (absorb) message_q <= block_message_q;
-      if (step) begin
-        if (!idle) round_q <= last_round ? '0 : round_q + 1'b1;
-        permuting_q <= !(last_round && message_q.last);
-        squeezable_q <= last_round && message_q.last;
-        more_q <= message_q.words > CountBits'(rate(message_q.fn));
-      end
+      function_q <= Sha3x256;
+      {words_q, tag_q} <= '0;
+    end else if (actions_q.absorb) begin
+      function_q <= block_message_q.fn;
+      {words_q, tag_q} <= {block_message_q.words, block_message_q.tag};
+    end else if (actions_q.squeeze) begin
+      words_q <= words_q - CountBits'(rate(function_q));
     end
   end
 
   // Hand out
 
-  lane_t output_q[MaxRate];
+  lane_t outputs[MaxRate];
   logic [4:0] lane_q, last_lane_q;
   logic final_q;  // the block is the last of its message
 
-  assign out_data_o = output_q[lane_q];
+  assign out_valid_o = control_q.giving;
+  assign out_data_o = outputs[lane_q];
   assign out_last_o = final_q && lane_q == last_lane_q;
+
+  // As one array these would be a memory to Yosys, which puts a gate before a memory's enable.
+  for (genvar i = 0; i < MaxRate; i++) begin : gen_output
+    lane_t output_q;
+
+    assign outputs[i] = output_q;
+
+    always_ff @(posedge clk_i) begin
+      if (was_reset_q) output_q <= '0;
+      else if (actions_q.squeeze) output_q <= state_q[i];
+    end
+  end
 
   always_ff @(posedge clk_i) begin
     if (!rst_ni) begin
-      for (int i = 0; i < MaxRate; i++) output_q[i] <= '0;
-      out_valid_o <= 1'b0;
-      out_tag_o <= '0;
-      lane_q <= '0;
-      last_lane_q <= '0;
-      final_q <= 1'b0;
-    end else if (squeeze) begin
-      for (int i = 0; i < MaxRate; i++) output_q[i] <= state_q[i];
-      out_valid_o <= 1'b1;
-      out_tag_o <= message_q.tag;
-      last_lane_q <= (more_q ? rate(message_q.fn) : 5'(message_q.words)) - 1'b1;
-      final_q <= !more_q;
+      {out_tag_o, lane_q, last_lane_q, final_q} <= '0;
+    end else if (actions_q.squeeze) begin
+      out_tag_o <= tag_q;
+      last_lane_q <= (control_q.more ? rate(function_q) : 5'(words_q)) - 1'b1;
+      final_q <= !control_q.more;
     end else if (out_valid_o && out_ready_i) begin
-      out_valid_o <= lane_q != last_lane_q;
       lane_q <= lane_q == last_lane_q ? '0 : lane_q + 1'b1;
     end
+  end
+
+  // Control
+
+  logic ending, wants_block;
+
+  assign ending = control_q.round == 5'(Rounds - 1);
+
+  always_comb begin
+    control_d = control_q;
+    if (accept) begin
+      control_d.fill = control_q.fill + 1'b1;
+      control_d.full = in_last_i || control_q.fill == rate(in_function_i) - 1'b1;
+    end
+    if (out_ready_i && lane_q == last_lane_q) control_d.giving = 1'b0;
+    if (actions_q.squeeze) {control_d.squeezable, control_d.giving} = 2'b01;
+    if (actions_q.step) begin
+      if (!idle) control_d.round = ending ? '0 : control_q.round + 1'b1;
+      control_d.permuting = !(ending && control_q.last);
+      control_d.squeezable = ending && control_q.last;
+      control_d.more = words_q > CountBits'(rate(function_q));
+    end
+    if (actions_q.absorb) begin
+      {control_d.fill, control_d.full} = '0;
+      control_d.last = block_message_q.last;
+    end
+
+    wants_block = (!control_d.permuting && !control_d.squeezable) ||
+        (control_d.round == 5'(Rounds - 1) && !control_d.last);
+    actions_d.squeeze = control_d.squeezable && !control_d.giving;
+    actions_d.step = control_d.squeezable ?
+        actions_d.squeeze && control_d.more : control_d.full || !wants_block;
+    actions_d.absorb = actions_d.step && wants_block;
+  end
+
+  always_ff @(posedge clk_i) begin
+    control_q <= rst_ni ? control_d : '0;
+    actions_q <= rst_ni ? actions_d : '0;
+    was_reset_q <= !rst_ni;
+    clear_block_q <= !rst_ni || actions_d.absorb;
+    clear_state_q <= !rst_ni || (actions_d.squeeze && !control_d.more);
   end
 
 endmodule

@@ -12,30 +12,11 @@ package gf_pkg;
 
   typedef logic [MaxM-1:0] gf_t;
 
-  function automatic bit irreducible(int polynomial, int degree);
-    for (int divisor = 2; divisor < 2 << degree / 2; divisor++) begin
-      int rest = polynomial;
-      int top = $clog2(divisor + 1) - 1;
-      for (int i = degree; i >= top; i--) if (rest[i]) rest ^= divisor << (i - top);
-      if (rest == 0) return 1'b0;
-    end
-    return 1'b1;
-  endfunction
-
-  function automatic gf_t [MaxM:0] make_tails();
-    gf_t [MaxM:0] tails = '0;
-    for (int m = 2; m <= MaxM; m++) begin
-      int tail = 1;
-      while (!irreducible((1 << m) + tail, m)) tail += 2;
-      tails[m] = gf_t'(tail);
-    end
-    return tails;
-  endfunction
-
-  // Element m is z^m in GF(2^m). It passes through an enum because Verilator folds that once, and
-  // would repeat a plain parameter's search at each use in a constant function.
-  typedef enum logic [MaxM*(MaxM+1)-1:0] {FoundTails = make_tails()} tails_e;
-  localparam gf_t [MaxM:0] Tails = FoundTails;
+  // Element m is z^m in GF(2^m), from m = 13 down. There is no field for the last two.
+  localparam gf_t [MaxM:0] Tails = {
+    13'h1b, 13'h9, 13'h5, 13'h9, 13'h3, 13'h1b, 13'h3, 13'h3, 13'h5, 13'h3, 13'h3, 13'h3,
+    13'h0, 13'h0
+  };
 
   function automatic gf_t times_z(int unsigned m, gf_t a);
     return ((a << 1) & ~(gf_t'('1) << m)) ^ (Tails[m] & {MaxM{a[m-1]}});

@@ -3,6 +3,7 @@
 ../abi/abi_pkg.sv
 ../common/sdp_ram.sv
 ../common/delay_line.sv
+../common/core_control.sv
 ../common/keccak_pkg.sv
 ../common/keccak_sponge.sv
 ldpc_abi_pkg.sv

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-// A job's life in the core: it is checked, run and reported, and then the core is wiped.
+// Checks a job's header, looks up its configuration, and starts its loading and its decoding.
 module ldpc_control
   import abi_pkg::*;
   import ldpc_abi_pkg::*;
@@ -56,16 +56,41 @@ module ldpc_control
 
   // A job is recognised in one cycle, looked up in the next, and measured in the third.
   logic [3:0] index_q;
-  logic known, known_q, looking_q, checking_q, fits, wiped_q, parity_q;
+  logic known, known_q, looking_q, checking_q, fits, parity_q, clear, accept, unused_wiped;
   wipe_addr_t reach_q;
-  status_e status_q;
+  status_e verdict;
 
   assign known = job_op_i == OpDecap &&
       job_variant_i inside {[VariantLedaUniformC1 : VariantLedaUniformC9]};
   assign fits = job_in_words_i == 24'(configuration_o.in_words) &&
       job_out_words_i == 24'(configuration_o.hashing.secret_words);
-  assign status_o = status_q;
+  assign verdict = !known_q ? StatusUnsupported : fits ? StatusOk : StatusBadLength;
   assign intact_o = ^configuration_o == parity_q;
+
+  // The RAMs take the wipe's last write a cycle later.
+  core_control #(
+      .AddrBits($bits(wipe_addr_t)),
+      .LateReady(1'b1)
+  ) u_life (
+      .clk_i,
+      .rst_ni,
+      .job_valid_i,
+      .job_ready_o,
+      .done_o,
+      .status_o,
+      .clear_o    (clear),
+      .accept_o   (accept),
+      .judge_i    (checking_q),
+      .verdict_i  (verdict),
+      .amend_i    (bad_key_i || bad_text_i),
+      .amended_i  (bad_text_i ? StatusInvalidCiphertext : StatusInvalidPrivateKey),
+      .finish_i   ((loaded_i && status_o != StatusOk) || finished_i),
+      .rewipe_i   (1'b0),
+      .wipe_last_i(reach_q),
+      .wipe_o,
+      .wipe_addr_o,
+      .wiped_o    (unused_wiped)
+  );
 
   always_ff @(posedge clk_i) begin
     if (!rst_ni) begin
@@ -78,36 +103,17 @@ module ldpc_control
       reach_q <= reaches[index_q];
     end
 
-    if (!rst_ni || done_o) begin
-      {job_ready_o, done_o, load_o, decode_o} <= '0;
-      {index_q, known_q, looking_q, checking_q, wiped_q} <= '0;
-      status_q <= StatusPending;
-      wipe_o <= 1'b1;
-      wipe_addr_o <= '0;
+    if (clear) begin
+      {load_o, decode_o, index_q, known_q, looking_q, checking_q} <= '0;
     end else begin
-      if (wipe_o) begin
-        wipe_addr_o <= wipe_addr_o + 1'b1;
-        wipe_o <= wipe_addr_o != reach_q;
-      end
-      // The RAMs take the wipe's last write a cycle later.
-      wiped_q <= wipe_o && wipe_addr_o == reach_q;
-      if (wiped_q) job_ready_o <= 1'b1;
-
-      looking_q  <= job_valid_i && job_ready_o;
+      looking_q  <= accept;
       checking_q <= looking_q;
-      if (job_valid_i && job_ready_o) begin
-        job_ready_o <= 1'b0;
+      if (accept) begin
         known_q <= known;
         index_q <= known ? 4'(job_variant_i - VariantLedaUniformC1) : '0;
       end
-
-      if (checking_q) status_q <= !known_q ? StatusUnsupported : fits ? StatusOk : StatusBadLength;
-      if (bad_key_i) status_q <= StatusInvalidPrivateKey;
-      if (bad_text_i) status_q <= StatusInvalidCiphertext;
-
-      load_o <= checking_q && known_q && fits;
-      decode_o <= loaded_i && status_q == StatusOk;
-      done_o <= checking_q && !(known_q && fits) || loaded_i && status_q != StatusOk || finished_i;
+      load_o   <= checking_q && verdict == StatusOk;
+      decode_o <= loaded_i && status_o == StatusOk;
     end
   end
 

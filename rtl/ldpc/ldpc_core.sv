@@ -152,6 +152,7 @@ module ldpc_core
   ldpc_hashes u_hashes (
       .clk_i,
       .rst_ni        (parts_rst_n),
+      .wipe_i        (wipe),
       .hashing_i     (chosen.hashing),
       .in_valid_i    (hash_valid),
       .in_ready_o    (hash_ready),

@@ -13,6 +13,7 @@ module ldpc_hashes
 (
     input logic     clk_i,
     input logic     rst_ni,
+    input logic     wipe_i,     // follows reset; from a register, as it clears so many bits
     input hashing_t hashing_i,
 
     // z and the ciphertext.
@@ -174,7 +175,7 @@ module ldpc_hashes
   // The tag and the rejection secret wait in shift registers, tapped at their lengths. Only the
   // first digest may enter the second, or a wrong tap or message would give out a real one.
   always_ff @(posedge clk_i) begin
-    if (!rst_ni) begin
+    if (wipe_i) begin
       for (int i = 0; i < MaxSeedWords; i++) tag_q[i] <= '0;
       for (int i = 0; i < MaxSecretWords; i++) rejection_q[i] <= '0;
       kept_q <= 1'b0;

@@ -35,8 +35,8 @@ module ldpc_tally
 
   typedef struct packed {logic valid, first, last;} tag_t;
 
-  tag_t reading, loading_q;
-  logic adding_q, adding_last_q, write_q;
+  tag_t reading;
+  logic loading_q, loading_last_q, restart_q, adding_q, adding_last_q, write_q;
   logic [AddrBits-1:0] read_addr_q, write_addr_q;
   counts_t stored, partial_q, sum;
 
@@ -85,12 +85,13 @@ module ldpc_tally
 
   always_ff @(posedge clk_i) begin
     read_addr_q <= reading.valid ? read_addr_q + 1'b1 : '0;
-    loading_q <= reading;
+    {loading_q, loading_last_q} <= {reading.valid, reading.last};
+    restart_q <= reading.first || wipe_i;
 
-    if (loading_q.first || wipe_i) partial_q <= '0;
-    else if (loading_q.valid) partial_q <= stored;
-    adding_q <= loading_q.valid;
-    adding_last_q <= loading_q.last;
+    if (restart_q) partial_q <= '0;
+    else if (loading_q) partial_q <= stored;
+    adding_q <= loading_q;
+    adding_last_q <= loading_last_q;
 
     write_q <= adding_q && !adding_last_q || wipe_i;
     write_addr_q <= wipe_i ? wipe_addr_i : write_q ? write_addr_q + 1'b1 : '0;

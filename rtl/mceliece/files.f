@@ -4,6 +4,7 @@
 ../common/sdp_ram.sv
 ../common/stream_fifo.sv
 ../common/delay_line.sv
+../common/core_control.sv
 ../common/keccak_pkg.sv
 ../common/keccak_sponge.sv
 mceliece_abi_pkg.sv

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-// A job's life in the core: it is checked, run and reported, and then the core is wiped.
+// Checks a job's header, counts its requests, and gathers the reasons to refuse it.
 module mceliece_control
   import abi_pkg::*;
   import mceliece_abi_pkg::*;
@@ -44,7 +44,8 @@ module mceliece_control
   logic [23:0] coin_words_q, out_words_q;
   logic [CountBits-1:0] requests;
   logic checking_q, known_q, wants_decap_q, fits_decap_q, fits_encap;
-  status_e verdict, status_q;
+  logic clear, accept, faulty, unused_wiped;
+  status_e verdict, amended;
 
   assign requests = CountBits'(coin_words_q / CoinWords);
   assign fits_encap = requests != '0 && 32'(requests) <= Requests &&
@@ -56,25 +57,41 @@ module mceliece_control
     else verdict = StatusBadLength;
   end
 
-  assign status_o = status_q;
+  // The shell reports a job that ends without a status as a fault of the core.
+  assign faulty = finished_i && fault_i;
+  assign amended = faulty ? StatusPending :
+      decap_o ? StatusInvalidCiphertext : StatusInvalidPublicKey;
+
+  core_control #(
+      .AddrBits(9)
+  ) u_life (
+      .clk_i,
+      .rst_ni,
+      .job_valid_i,
+      .job_ready_o,
+      .done_o,
+      .status_o,
+      .clear_o    (clear),
+      .accept_o   (accept),
+      .judge_i    (checking_q),
+      .verdict_i  (verdict),
+      .amend_i    (refuse_i || faulty),
+      .amended_i  (amended),
+      .finish_i   (finished_i),
+      .rewipe_i   (1'b0),
+      .wipe_last_i(9'h1FF),
+      .wipe_o,
+      .wipe_addr_o,
+      .wiped_o    (unused_wiped)
+  );
 
   always_ff @(posedge clk_i) begin
-    if (!rst_ni || done_o) begin
-      {job_ready_o, done_o, start_o, decap_o, last_request_o} <= '0;
+    if (clear) begin
+      {start_o, decap_o, last_request_o} <= '0;
       {coin_words_q, out_words_q, checking_q, known_q, wants_decap_q, fits_decap_q} <= '0;
-      status_q <= StatusPending;
-      wipe_o <= 1'b1;
-      wipe_addr_o <= '0;
     end else begin
-      if (wipe_o) begin
-        wipe_addr_o <= wipe_addr_o + 1'b1;
-        wipe_o <= wipe_addr_o != '1;
-        job_ready_o <= wipe_addr_o == '1;
-      end
-
-      checking_q <= job_valid_i && job_ready_o;
-      if (job_valid_i && job_ready_o) begin
-        job_ready_o <= 1'b0;
+      checking_q <= accept;
+      if (accept) begin
         known_q <= job_op_i inside {OpEncap, OpDecap} && job_variant_i == 8'(Variant);
         wants_decap_q <= job_op_i == OpDecap;
         fits_decap_q <= job_in_words_i == 24'(DecapWords) && job_out_words_i == 24'(SecretWords);
@@ -83,15 +100,10 @@ module mceliece_control
       end
 
       if (checking_q) begin
-        status_q <= verdict;
         decap_o <= wants_decap_q && verdict == StatusOk;
         last_request_o <= LaneBits'(requests - 1'b1);
       end
       start_o <= checking_q && verdict == StatusOk;
-      done_o  <= (checking_q && verdict != StatusOk) || finished_i;
-      if (refuse_i) status_q <= decap_o ? StatusInvalidCiphertext : StatusInvalidPublicKey;
-      // The shell reports a job that ends without a status as a fault of the core.
-      if (finished_i && fault_i) status_q <= StatusPending;
     end
   end
 

@@ -50,7 +50,8 @@ module mceliece_encap_expand
     place_t place_q;
     logic [4:0] agrees_q;
     logic [16:0] scale_q;
-    logic [31:0] term_q, sum_q;
+    // Vivado would otherwise be free to put a product that only steers bits into LUTs.
+    (* use_dsp = "yes" *) logic [31:0] term_q, sum_q;
 
     assign sums[i] = sum_q;
 

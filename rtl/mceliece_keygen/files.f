@@ -6,6 +6,7 @@
 ../common/delay_line.sv
 ../common/stream_pack.sv
 ../common/stream_unpack.sv
+../common/core_control.sv
 ../common/keccak_pkg.sv
 ../common/keccak_sponge.sv
 ../gf/gf_pkg.sv

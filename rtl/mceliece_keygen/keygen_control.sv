@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
-// A job's life in the core: it is checked, its seed is read, and attempts follow until one
-// succeeds. The blocks are wiped after every attempt; only the seed and a count outlast one.
+// Checks a job's header, reads its seed, and starts attempts until one succeeds. The blocks are
+// wiped after every attempt; only the seed and a count outlast one.
 module keygen_control
   import abi_pkg::*;
   import keygen_pkg::*;
@@ -40,8 +40,8 @@ module keygen_control
 );
 
   logic [2:0] wanted_q;  // words of the seed
-  status_e verdict, status_q;
-  logic dirty_q, accept, wiped, semi;
+  status_e verdict;
+  logic clear, accept, wiped, semi;
 
   assign semi = job_op_i == OpKeygenF;
 
@@ -55,26 +55,40 @@ module keygen_control
     end
   end
 
-  assign accept = job_valid_i && job_ready_o;
-  assign wiped = wipe_addr_o == wipe_addr_t'(WipeCycles - 1);
-  assign status_o = status_q;
   assign in_ready_o = wanted_q != '0;
 
+  core_control #(
+      .AddrBits($bits(wipe_addr_t)),
+      .LateWipe(1'b1)
+  ) u_life (
+      .clk_i,
+      .rst_ni,
+      .job_valid_i,
+      .job_ready_o,
+      .done_o,
+      .status_o,
+      .clear_o    (clear),
+      .accept_o   (accept),
+      .judge_i    (accept),
+      .verdict_i  (verdict),
+      .amend_i    (1'b0),
+      .amended_i  (StatusPending),
+      .finish_i   (attempt_o && finished_i),
+      .rewipe_i   (attempt_o && failed_i),
+      .wipe_last_i(wipe_addr_t'(WipeCycles - 1)),
+      .wipe_o,
+      .wipe_addr_o,
+      .wiped_o    (wiped)
+  );
+
   always_ff @(posedge clk_i) begin
-    if (!rst_ni || done_o) begin
-      {job_ready_o, done_o, attempt_o, restart_o, seed_o, failures_o, wanted_q} <= '0;
-      {semi_o, wipe_o, wipe_addr_o} <= '0;
-      dirty_q <= 1'b1;
-      status_q <= StatusPending;
+    if (clear) begin
+      {attempt_o, restart_o, seed_o, failures_o, wanted_q, semi_o} <= '0;
     end else begin
-      if (dirty_q) {dirty_q, wipe_o} <= 2'b01;
-      if (wipe_o) wipe_addr_o <= wiped ? '0 : wipe_addr_o + 1'b1;
-      if (wiped) {wipe_o, restart_o, attempt_o, job_ready_o} <= {2'b00, restart_o, !restart_o};
+      if (wiped) {restart_o, attempt_o} <= {1'b0, restart_o};
 
       if (accept) begin
-        job_ready_o <= 1'b0;
         semi_o <= semi;
-        status_q <= verdict;
         if (verdict == StatusOk) wanted_q <= 3'd4;
       end
       if (in_valid_i && in_ready_o) begin
@@ -84,11 +98,10 @@ module keygen_control
       end
 
       if (attempt_o && failed_i) begin
-        {attempt_o, restart_o, dirty_q} <= 3'b011;
+        {attempt_o, restart_o} <= 2'b01;
         seed_o <= next_seed_i;
         failures_o <= failures_o + 1'b1;
       end
-      done_o <= (accept && verdict != StatusOk) || (attempt_o && finished_i);
     end
   end
 

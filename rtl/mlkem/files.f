@@ -4,6 +4,8 @@
 ../common/sdp_ram.sv
 ../common/stream_fifo.sv
 ../common/stream_reg.sv
+../common/stream_slack.sv
+../common/core_control.sv
 ../common/keccak_pkg.sv
 ../common/keccak_sponge.sv
 ../common/delay_line.sv

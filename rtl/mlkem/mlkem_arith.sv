@@ -201,4 +201,22 @@ module mlkem_arith
       .out_data_o    (encoded_data_o)
   );
 
+  one_stream_at_a_time_meets_the_ntt :
+  assert property (@(posedge clk_i) disable iff (!rst_ni || wipe_i)
+      2'(secret_to_ntt) + 2'(u_to_ntt) + 2'(sum_to_ntt) < 2'd2);
+
+  one_stream_at_a_time_meets_the_encoder :
+  assert property (@(posedge clk_i) disable iff (!rst_ni || wipe_i)
+      !(sum_to_encode && transformed_valid && transformed_inverse));
+
+  for (genvar c = 0; c < 4; c++) begin : gen_bound
+    sums_are_within_2210 :
+    assert property (@(posedge clk_i) disable iff (!rst_ni || wipe_i)
+        sum_valid |-> sum[c] > -15'sd2210 && sum[c] < 15'sd2210);
+
+    transforms_are_within_8_times_1664 :
+    assert property (@(posedge clk_i) disable iff (!rst_ni || wipe_i)
+        transformed_valid |-> transformed[c] >= -15'sd13312 && transformed[c] <= 15'sd13312);
+  end
+
 endmodule

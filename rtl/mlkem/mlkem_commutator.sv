@@ -29,7 +29,7 @@ module mlkem_commutator
   typedef coef_t [1:0] half_t;
 
   // Rings in LUT RAM: smaller than shift registers, and their length is free to change.
-  half_t upper_q[32], lower_q[32];
+  (* ram_style = "distributed" *) logic [$bits(half_t)-1:0] upper_q[32], lower_q[32];
   half_t late_upper, late_lower;
   index_t distance, index_q;
   logic exchange, start;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-// A job's life in the core: it is checked, run and reported, and then the core is wiped.
+// Checks a job's header, says what work it needs, and gathers the reasons to refuse it.
 module mlkem_control
   import abi_pkg::*;
   import mlkem_abi_pkg::*;
@@ -44,8 +44,8 @@ module mlkem_control
   end
 
   logic [9:0] in_words, out_words;
-  logic running_q, accept;
-  status_e verdict, status_q;
+  logic running_q, clear, accept, bad_public_key, unused_wiped;
+  status_e verdict, amended;
 
   assign {in_words, out_words} = lengths[{job_op_i[2:0], job_variant_i[2:0]}];
 
@@ -60,48 +60,49 @@ module mlkem_control
     end
   end
 
-  assign accept = job_valid_i && job_ready_o;
-  assign status_o = status_q;
-  assign refuse_o = status_q != StatusOk;
+  assign refuse_o = status_o != StatusOk;
   assign work_o = '{
           generate_key: 8'(op_o) inside {OpKeygen, OpKeygenExpanded, OpDecapSeed},
           encode_secret: 8'(op_o) inside {OpKeygenExpanded, OpDecapSeed},
           decrypt: 8'(op_o) inside {OpDecap, OpDecapSeed}
       };
 
-  always_ff @(posedge clk_i) begin
-    if (!rst_ni || done_o) begin
-      job_ready_o <= 1'b0;
-      start_o <= 1'b0;
-      running_q <= 1'b0;
-      done_o <= 1'b0;
-      status_q <= StatusPending;
-      op_o <= '0;
-      rank_o <= '0;
-      wipe_o <= 1'b1;
-      wipe_addr_o <= '0;
-    end else begin
-      if (wipe_o) begin
-        wipe_addr_o <= wipe_addr_o + 1'b1;
-        wipe_o <= wipe_addr_o != '1;
-        job_ready_o <= wipe_addr_o == '1;
-      end
+  // The input checks of sections 7.2 and 7.3. A job that fails one runs on, and emits zeros. The
+  // shell reports a job that ends without a status as a fault of the core.
+  assign bad_public_key = key_unreduced_i && 8'(op_o) == OpEncap;
+  assign amended = fault_i ? StatusPending :
+      wrong_hash_i ? StatusInvalidPrivateKey : StatusInvalidPublicKey;
 
-      if (accept) begin
-        job_ready_o <= 1'b0;
-        status_q <= verdict;
-        op_o <= job_op_i[2:0];
-        rank_o <= job_variant_i[2:0];
-      end
+  core_control #(
+      .AddrBits(8)
+  ) u_life (
+      .clk_i,
+      .rst_ni,
+      .job_valid_i,
+      .job_ready_o,
+      .done_o,
+      .status_o,
+      .clear_o    (clear),
+      .accept_o   (accept),
+      .judge_i    (accept),
+      .verdict_i  (verdict),
+      .amend_i    (running_q && (bad_public_key || wrong_hash_i || fault_i)),
+      .amended_i  (amended),
+      .finish_i   (running_q && finished_i),
+      .rewipe_i   (1'b0),
+      .wipe_last_i(8'hFF),
+      .wipe_o,
+      .wipe_addr_o,
+      .wiped_o    (unused_wiped)
+  );
+
+  always_ff @(posedge clk_i) begin
+    if (clear) begin
+      {start_o, running_q, op_o, rank_o} <= '0;
+    end else begin
+      if (accept) {op_o, rank_o} <= {job_op_i[2:0], job_variant_i[2:0]};
       start_o <= accept && verdict == StatusOk;
       if (start_o) running_q <= 1'b1;
-      done_o <= (accept && verdict != StatusOk) || (running_q && finished_i);
-
-      // The input checks of sections 7.2 and 7.3. A job that fails one runs on, and emits zeros.
-      if (running_q && key_unreduced_i && 8'(op_o) == OpEncap) status_q <= StatusInvalidPublicKey;
-      if (running_q && wrong_hash_i) status_q <= StatusInvalidPrivateKey;
-      // The shell reports a job that ends without a status as a fault of the core.
-      if (running_q && fault_i) status_q <= StatusPending;
     end
   end
 

@@ -105,16 +105,21 @@ module mlkem_decode
 
   for (genvar c = 0; c < 4; c++) begin : gen_lane
     logic signed [10:0] fraction_q;
-    logic signed [22:0] scaled_q;
+    logic signed [14:0] eightfold, scaled_q;
+    logic signed [13:0] fivefold;
+
+    // Q is 13 * 256 + 1, so the value is (13 f + f / 256 + 4) / 8. Flipping a sign adds the 4.
+    assign eightfold = {fraction_q[10], fraction_q, !fraction_q[10], fraction_q[9:8]};
+    assign fivefold  = {12'(fraction_q) + 12'(fraction_q >>> 2), fraction_q[1:0]};
 
     always_ff @(posedge clk_i) begin
       if (ready) begin
         fraction_q <= fraction(c);
-        scaled_q   <= 23'(fraction_q) * 23'(Q) + 23'sd1024;
+        scaled_q   <= eightfold + 15'(fivefold);
       end
     end
 
-    assign values[c] = value_t'(scaled_q >>> 11);
+    assign values[c] = value_t'(scaled_q >>> 3);
     assign unreduced[c] = key_o[c] >= 12'(Q);
     assign out_quad_o[c] = coef_t'(out_values[c]);
   end

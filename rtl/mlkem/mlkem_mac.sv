@@ -40,19 +40,21 @@ module mlkem_mac
 
   logic [Reduced:1] valid_q;
   product_t product_q[1:Reduced];
-  logic enable;
+  logic enable_q;
 
-  assign enable = wipe_i || (product_ready_o && (product_valid_i || valid_q != '0));
-  assign read_o = enable;
+  // Only the first stage moves with read_o. The others follow a cycle late, so that their enable
+  // comes from a register.
+  assign read_o = wipe_i || (product_ready_o && (product_valid_i || valid_q != '0));
 
   always_ff @(posedge clk_i) begin
-    if (wipe_i) valid_q <= '0;
-    else if (enable) valid_q <= {valid_q[Reduced-1:1], product_valid_i};
+    enable_q <= read_o;
 
-    if (enable) begin
-      product_q[1] <= product_data_i;
-      for (int i = 2; i <= Reduced; i++) product_q[i] <= product_q[i-1];
+    if (read_o) {valid_q[Fetched], product_q[Fetched]} <= {product_valid_i, product_data_i};
+    if (enable_q) begin
+      valid_q[Reduced:Chosen] <= valid_q[Reduced-1:Fetched];
+      for (int i = Chosen; i <= Reduced; i++) product_q[i] <= product_q[i-1];
     end
+    if (wipe_i) valid_q <= '0;
   end
 
   fields_t left_q, late_left;
@@ -60,7 +62,7 @@ module mlkem_mac
   residue_t [3:0] stored, partial_q, residue;
 
   always_ff @(posedge clk_i) begin
-    if (enable) begin
+    if (enable_q) begin
       unique case (product_q[Fetched].operand)
         OperandMatrix: left_q <= matrix_i;
         OperandKey: left_q <= key_i;
@@ -76,7 +78,7 @@ module mlkem_mac
       .Cycles(MultiplyCycles - 1)
   ) u_delay (
       .clk_i,
-      .enable_i(enable),
+      .enable_i(enable_q),
       .data_i  ({left_q, right_q}),
       .data_o  ({late_left, late_right})
   );
@@ -89,7 +91,7 @@ module mlkem_mac
       .write_i     (wipe_i || valid_q[Reduced]),
       .write_addr_i(wipe_i ? wipe_index_i : product_q[Reduced].index),
       .write_data_i(residue),
-      .read_i      (enable),
+      .read_i      (enable_q),
       .read_addr_i (product_q[Twisted-3].index),
       .read_data_o (stored)
   );
@@ -109,7 +111,7 @@ module mlkem_mac
 
     mlkem_multiply u_twist (
         .clk_i,
-        .enable_i (enable),
+        .enable_i (enable_q),
         .value_i  (right_q[2*p+1]),
         .factor_i (gamma_q),
         .product_o(b1_gamma)
@@ -120,7 +122,7 @@ module mlkem_mac
     assign b1 = late_right[2*p+1];
 
     always_ff @(posedge clk_i) begin
-      if (enable) begin
+      if (enable_q) begin
         gamma_q <= gammas[product_q[Fetched].index];
         a1_q <= {1'b0, late_left[2*p+1]};
         b0_q <= b0;
@@ -134,7 +136,7 @@ module mlkem_mac
     for (genvar c = 0; c < 2; c++) begin : gen_reduce
       mlkem_reduce u_reduce (
           .clk_i,
-          .enable_i (enable),
+          .enable_i (enable_q),
           .sum_i    (sum_q[c]),
           .residue_o(residue[2*p+c])
       );
@@ -144,13 +146,13 @@ module mlkem_mac
   residue_t [3:0] result;
   logic [$bits(poly_e)-1:0] result_poly;
 
-  stream_reg #(
+  stream_slack #(
       .Width($bits(result) + $bits(poly_e))
   ) u_tail (
       .clk_i,
       .rst_ni    (!wipe_i),
-      .in_valid_i(valid_q[Reduced] && product_q[Reduced].last),
-      .in_ready_o(product_ready_o),
+      .room_o    (product_ready_o),
+      .in_valid_i(enable_q && valid_q[Reduced] && product_q[Reduced].last),
       .in_data_i ({residue, product_q[Reduced].poly}),
       .out_valid_o,
       .out_ready_i,

@@ -47,10 +47,13 @@ module mlkem_ntt
     return factor(twiddle(7'((2 << layer) - 1 - block)) * ((Q - 1) / 2) % Q);
   endfunction
 
-  logic inverse_q, enable, offered, taken, finished, tail_ready;
+  logic inverse_q, advance, enable_q, offered, taken, starting, finished, room;
   logic [4:0] time_q;
   index_t in_index_q;
-  logic [1:0] inside_q;  // polynomials begun and not finished: three at most
+  logic [2:0] inside_q;  // polynomials begun and not finished: four at most
+  logic first_q;
+  quad_t quad_q;
+  poly_e poly_q;
 
   // Element i enters commutator i; `traded_*` leave it.
   logic first[Layers+1], traded_valid[Layers+1];
@@ -59,15 +62,22 @@ module mlkem_ntt
   index_t traded_index[Layers+1];
 
   // The whole pipeline waits for a late quad, and runs on by itself between polynomials.
+  // It follows its input a cycle late, so that its enable comes from a register.
   assign offered = in_valid_i && in_inverse_i == inverse_q;
-  assign enable = wipe_i || (tail_ready && (offered || (in_index_q == '0 && inside_q != '0)));
-  assign in_ready_o = tail_ready && in_inverse_i == inverse_q;
+  assign advance = wipe_i || (room && (offered || (in_index_q == '0 && inside_q != '0)));
+  assign in_ready_o = room && in_inverse_i == inverse_q;
   assign taken = in_valid_i && in_ready_o;
-  assign finished = enable && traded_valid[Layers] && traded_index[Layers] == '1;
+  assign starting = taken && in_index_q == '0;
+  assign finished = enable_q && traded_valid[Layers] && traded_index[Layers] == '1;
 
   always_ff @(posedge clk_i) begin
+    enable_q <= rst_ni && advance;
+    first_q  <= starting && !wipe_i;
+    if (advance) quad_q <= in_quad_i;
+    if (starting || wipe_i) poly_q <= in_poly_i;
+
     if (!rst_ni) time_q <= '0;
-    else if (enable) time_q <= time_q + 1'b1;
+    else if (enable_q) time_q <= time_q + 1'b1;
 
     if (wipe_i) begin
       inverse_q  <= 1'b0;
@@ -76,13 +86,13 @@ module mlkem_ntt
     end else begin
       if (in_valid_i && inside_q == '0) inverse_q <= in_inverse_i;
       if (taken) in_index_q <= in_index_q + 1'b1;
-      inside_q <= inside_q + 2'(first[0]) - 2'(finished);
+      inside_q <= inside_q + 3'(starting) - 3'(finished);
     end
   end
 
-  assign first[0] = taken && in_index_q == '0;
-  assign quad[0]  = in_quad_i;
-  assign poly[0]  = in_poly_i;
+  assign first[0] = first_q;
+  assign quad[0]  = quad_q;
+  assign poly[0]  = poly_q;
 
   for (genvar i = 0; i <= Layers; i++) begin : gen_trade
     mlkem_commutator #(
@@ -91,7 +101,7 @@ module mlkem_ntt
     ) u_commutator (
         .clk_i,
         .clear_i  (wipe_i),
-        .enable_i (enable),
+        .enable_i (enable_q),
         .inverse_i(inverse_q),
         .time_i   (time_q),
         .first_i  (first[i]),
@@ -114,13 +124,13 @@ module mlkem_ntt
     end
 
     always_ff @(posedge clk_i) begin
-      if (enable) factor_q <= factors[{inverse_q, traded_index[i]}];
+      if (enable_q) factor_q <= factors[{inverse_q, traded_index[i]}];
     end
 
     for (genvar c0 = 0; c0 < 2; c0++) begin : gen_butterfly
       mlkem_butterfly u_butterfly (
           .clk_i,
-          .enable_i (enable),
+          .enable_i (enable_q),
           .inverse_i(inverse_q),
           .a_i      (traded_quad[i][c0]),
           .b_i      (traded_quad[i][c0+2]),
@@ -137,17 +147,20 @@ module mlkem_ntt
   logic [$bits(poly_e)-1:0] out_poly;
   assign out_poly_o = poly_e'(out_poly);
 
-  stream_reg #(
+  stream_slack #(
       .Width($bits(quad_t) + $bits(poly_e) + 1)
   ) u_tail (
       .clk_i,
       .rst_ni    (!wipe_i),
-      .in_valid_i(enable && traded_valid[Layers]),
-      .in_ready_o(tail_ready),
+      .room_o    (room),
+      .in_valid_i(enable_q && traded_valid[Layers]),
       .in_data_i ({traded_quad[Layers], traded_poly[Layers], inverse_q}),
       .out_valid_o,
       .out_ready_i,
       .out_data_o({out_quad_o, out_poly, out_inverse_o})
   );
+
+  holds_at_most_four_polynomials :
+  assert property (@(posedge clk_i) disable iff (!rst_ni || wipe_i) inside_q <= 3'd4);
 
 endmodule

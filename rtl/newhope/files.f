@@ -9,6 +9,7 @@
 ../common/stream_unpack.sv
 ../common/stream_widen.sv
 ../common/delay_line.sv
+../common/core_control.sv
 ../common/keccak_pkg.sv
 ../common/keccak_sponge.sv
 newhope_abi_pkg.sv

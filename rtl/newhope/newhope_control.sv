@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
-// A job's life in the core. It is checked; its words are counted, which tells where each belongs;
-// and after its last word, or a refused polynomial, the core is wiped.
+// Checks a job's header and counts its words, which tells where each belongs. The job ends after
+// its last word, or a refused polynomial.
 module newhope_control
   import abi_pkg::*;
   import newhope_abi_pkg::*;
@@ -62,11 +62,15 @@ module newhope_control
 
   job_t offered;
   count_t in_count_q, out_count_q;
-  logic [AddrBits:0] wipe_count_q;
-  status_e verdict;
+  logic [AddrBits:0] wipe_count;
+  logic clear, accept, running, refused, last_word, unused_wiped;
+  status_e verdict, refusal;
 
   assign offered = '{job_op_i == OpKeygen, job_op_i == OpEncap, job_op_i == OpDecap};
-  assign wipe_addr_o = wipe_count_q[AddrBits-1:0];
+  assign wipe_addr_o = wipe_count[AddrBits-1:0];
+
+  logic unused_lap;
+  assign unused_lap = wipe_count[AddrBits];
 
   always_comb begin
     verdict = StatusOk;
@@ -75,27 +79,44 @@ module newhope_control
     if (offered == '0 || job_variant_i != VariantNewhopeUsenix) verdict = StatusUnsupported;
   end
 
+  // No output depends on a polynomial until all of it is read, so a refused job has none.
+  assign running = !wipe_o && !job_ready_o;
+  assign refused = running && unreduced_i != '0;
+  assign refusal = job_o.encap ? StatusInvalidPublicKey :
+      unreduced_i[0] ? StatusInvalidPrivateKey : StatusInvalidCiphertext;
+  assign last_word = running && out_taken_i && out_count_q == out_words(job_o) - 1'b1;
+
+  core_control #(
+      .AddrBits(AddrBits + 1)
+  ) u_life (
+      .clk_i,
+      .rst_ni,
+      .job_valid_i,
+      .job_ready_o,
+      .done_o,
+      .status_o,
+      .clear_o    (clear),
+      .accept_o   (accept),
+      .judge_i    (accept),
+      .verdict_i  (verdict),
+      .amend_i    (refused),
+      .amended_i  (refusal),
+      .finish_i   (refused || last_word),
+      .rewipe_i   (1'b0),
+      .wipe_last_i((AddrBits + 1)'(WipeCycles - 1)),
+      .wipe_o,
+      .wipe_addr_o(wipe_count),
+      .wiped_o    (unused_wiped)
+  );
+
   always_ff @(posedge clk_i) begin
-    if (!rst_ni || done_o) begin
-      {job_ready_o, done_o, job_o, route_o, digest_turn_o} <= '0;
-      {in_count_q, out_count_q, wipe_count_q} <= '0;
-      status_o <= StatusPending;
-      wipe_o   <= 1'b1;
-    end else if (wipe_o) begin
-      wipe_count_q <= wipe_count_q + 1'b1;
-      if (wipe_count_q == (AddrBits + 1)'(WipeCycles - 1)) {wipe_o, job_ready_o} <= 2'b01;
-    end else if (job_ready_o) begin
-      if (job_valid_i) begin
-        job_ready_o <= 1'b0;
-        status_o <= verdict;
-        done_o <= verdict != StatusOk;
-      end
-      if (job_valid_i && verdict == StatusOk) begin
-        job_o <= offered;
-        route_o <= '{offered.keygen, offered.encap, offered.decap, 1'b0};
-        digest_turn_o <= !offered.encap;
-      end
-    end else begin
+    if (clear) begin
+      {job_o, route_o, digest_turn_o, in_count_q, out_count_q} <= '0;
+    end else if (accept && verdict == StatusOk) begin
+      job_o <= offered;
+      route_o <= '{offered.keygen, offered.encap, offered.decap, 1'b0};
+      digest_turn_o <= !offered.encap;
+    end else if (running) begin
       if (in_taken_i) begin
         in_count_q <= in_count_q + 1'b1;
         route_o <= next_route(job_o, route_o, in_count_q);
@@ -104,13 +125,6 @@ module newhope_control
         out_count_q <= out_count_q + 1'b1;
         if (out_count_q == count_t'(SymbolWords - 1)) digest_turn_o <= 1'b0;
         if (out_count_q == count_t'(PolyWords + HintWords - 1)) digest_turn_o <= job_o.encap;
-        done_o <= out_count_q == out_words(job_o) - 1'b1;
-      end
-      // No output depends on a polynomial until all of it is read, so a refused job has none.
-      if (unreduced_i != '0) begin
-        done_o <= 1'b1;
-        status_o <= job_o.encap ? StatusInvalidPublicKey :
-            unreduced_i[0] ? StatusInvalidPrivateKey : StatusInvalidCiphertext;
       end
     end
   end

@@ -35,13 +35,19 @@ module newhope_twiddles
     return factors;
   endfunction
 
-  (* rom_style = "block" *) factors_t table_q[Rows];
+  function automatic factors_t [Rows-1:0] make_table();
+    factors_t [Rows-1:0] rows;
+    for (int unsigned row = 0; row < Rows; row++) rows[row] = factors_of(row == 0 ? 1 : row);
+    return rows;
+  endfunction
+
+  localparam factors_t [Rows-1:0] Table = make_table();
+
+  // One loop in one initial block is the form of a ROM that every synthesiser knows.
+  (* rom_style = "block" *) logic [14*Butterflies-1:0] table_q[Rows];
   row_t row_q;
 
-  for (genvar row = 0; row < Rows; row++) begin : gen_row
-    localparam factors_t Factors = factors_of(row == 0 ? 1 : row);
-    initial table_q[row] = Factors;
-  end
+  initial for (int unsigned row = 0; row < Rows; row++) table_q[row] = Table[row];
 
   always_ff @(posedge clk_i) begin
     if (enable_i) begin

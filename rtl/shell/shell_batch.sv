@@ -46,6 +46,7 @@ module shell_batch
   ring_entry_t entry_q;
   logic [31:0] elapsed_q;
   logic [$clog2(FifoDepth)-1:0] scrubbed_q;
+  logic [$clog2(RingEntryWords)-1:0] beats_q;
   logic unreadable_q, valid_q;
 
   assign request_o = state_q == BatchRequest;
@@ -88,9 +89,14 @@ module shell_batch
     if (state_q == BatchIdle) begin
       read_base_o  <= ring_base_i;
       unreadable_q <= 1'b0;
+      beats_q <= '0;
     end
     if (state_q == BatchReceive) begin
-      if (beat_i) entry_q <= {beat_data_i, entry_q[$bits(ring_entry_t)-1:64]};
+      // Shifting the words in would put the whole entry on one enable.
+      if (beat_i) beats_q <= beats_q + 1'b1;
+      for (int i = 0; i < RingEntryWords; i++) begin
+        if (beat_i && 32'(beats_q) == i) entry_q[64*i+:64] <= beat_data_i;
+      end
       if (beat_i && beat_error_i) unreadable_q <= 1'b1;
       valid_q <= !unreadable_q && entry_q.reserved == '0 &&
           is_base(entry_q.input_address) && is_base(entry_q.output_address) &&

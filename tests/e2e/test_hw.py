@@ -96,11 +96,11 @@ def test_bench_with_other_parameters_and_a_trace(here):
 
 
 @pytest.mark.full
-def test_synth_sets_the_balanced_preset_beside_its_boards_limits():
+def test_the_balanced_preset_fits_its_board_and_meets_the_delay_limit():
     result = as_json("synth", "--alg", "ML-KEM-768", "--op", "encap")
-    assert (result["device"], result["uram"]) == ("xc7z020", 0)
+    assert (result["device"], result["fits"], result["uram"]) == ("xc7z020", True, 0)
     assert result["lut"] / 4 <= result["slices"] <= 0.9 * 13_300
-    assert result["fits"] == (result["logic_fan_out"] <= 512)
+    assert 0 < result["logic_fan_out"] <= 512
     assert 0 < result["lut"] <= 0.8 * 53_200
     assert 0 < result["ff"] <= 0.8 * 106_400
     assert 0 < result["bram36"] <= 0.95 * 140
@@ -108,8 +108,7 @@ def test_synth_sets_the_balanced_preset_beside_its_boards_limits():
     assert 0 < result["logic_delay_ns"] <= 5
     table = run("hw", "synth").stdout
     assert re.search(rf"^LUT +{result['lut']:,} ", table, re.M)
-    verdict = "does not fit the xc7z020 (over the limit: fan-out)"
-    assert f"It {'fits the xc7z020' if result['fits'] else verdict}, and meets the logic" in table
+    assert "It fits the xc7z020, and meets the logic-delay limit." in table
 
 
 def test_build_without_vivado_says_what_to_run(here):

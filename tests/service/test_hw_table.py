@@ -32,6 +32,7 @@ def test_no_measured_build_misses_a_limit_but_those_that_the_manual_admits():
     builds = figures.load().builds
     assert all(row.meets_timing for row in builds)
     assert {name for row in builds for name in row.exceeds} <= {"slices", "logic_fan_out"}
+    assert figures.load().area(MLKEM.key).exceeds == []
     assert {row.title for row in builds if "slices" in row.exceeds} == TOO_DENSE
 
 
@@ -41,6 +42,14 @@ def test_a_row_without_slices_is_stale_and_is_not_said_to_fit():
     for row, fits, stale in (whole, "yes", []), (half, "-", ["mlkem balanced"]):
         assert next(table.rows(Figures([], [row])))[-1] == fits
         assert table.stale(Figures([], [row]), [MLKEM]) == stale
+
+
+def test_the_page_marks_an_area_that_is_older_than_its_cycles():
+    area = figures.Area(*dataclasses.astuple(MLKEM), "x", 1, 1, 1, 0, 1, 4.0, True, 1, 1, [])
+    for design, fits in (MLKEM.design, "yes"), ("b" * 16, "yes (stale)"):
+        build = dataclasses.astuple(dataclasses.replace(MLKEM, design=design))
+        cycles = figures.Cycles(*build, "ML-KEM-512", "encap", 1, 1.0, {})
+        assert next(table.rows(Figures([cycles], [area])))[-1] == fits
 
 
 @pytest.mark.parametrize(

@@ -72,12 +72,28 @@ async def input_and_output_overlap_the_rounds(dut):
 
 
 @cocotb.test()
+async def a_message_may_start_in_the_cycle_after_a_reset(dut):
+    source, sink = await started(dut)
+    source.put(message(2, 300, 60)[0])
+    await ClockCycles(dut.clk_i, 42)
+    await reset(dut)
+    [(word, function, last, length, count, tag)], answer = message(3, 7, 30)
+    dut.in_data_i.value, dut.in_function_i.value, dut.in_last_i.value = word, function, last
+    dut.in_bytes_i.value, dut.in_words_i.value, dut.in_tag_i.value = length, count, tag
+    dut.in_valid_i.value = 1
+    assert await until(dut, dut.in_ready_o) == 1
+    dut.in_valid_i.value = 0
+    assert await sink.take(30) == answer
+
+
+@cocotb.test()
 async def reset_in_mid_message(dut):
     source, sink = await started(dut, 0.3)
     for cycles in (5, 40, 90, 120):
         source.put(message(3, 300, 60)[0])
         await ClockCycles(dut.clk_i, cycles)
         await reset(dut)
+        await ClockCycles(dut.clk_i, 2)  # The second edge shows what the first did.
         assert dut.state_q.value == 0
-        assert not any(lane.value for lane in [*dut.block_q, *dut.output_q])
+        assert not any(lane.value for lane in [*dut.block_q, *dut.outputs])
         await check(source, sink, [message(3, 140, 20)])

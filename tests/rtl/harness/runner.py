@@ -77,11 +77,12 @@ def _build(top, parameters, defines, rules):
     return cache.entry("benches", f"{top}-{key}", build, to_stderr)
 
 
-def run(top, bench, *, parameters=None, defines=None, only=None, rules=()):
+def run(top, bench, *, parameters=None, defines=None, only=None, rules=(), assertions=True):
     """Runs the cocotb tests in the file `bench` on the module `top`.
 
     `only` is a regular expression that picks tests by name. Fails if any fails, or if none ran.
-    `rules` names modules of assertions to bind into `top`.
+    `rules` names modules of assertions to bind into `top`. A bench that strikes registers turns
+    `assertions` off.
     """
     seed = int(os.environ.get("COCOTB_RANDOM_SEED", "1"))
     model = _build(top, parameters or {}, defines or {}, rules)
@@ -99,7 +100,8 @@ def run(top, bench, *, parameters=None, defines=None, only=None, rules=()):
                 results_xml=str(results),
                 seed=seed,
                 test_filter=only,
-                plusargs=["+verilator+rand+reset+2", f"+verilator+seed+{seed % 2**30 + 1}"],
+                plusargs=["+verilator+rand+reset+2", f"+verilator+seed+{seed % 2**30 + 1}"]
+                + ["+verilator+noassert"] * (not assertions),
                 # Otherwise cocotb has pytest recompile every library that a bench imports.
                 extra_env={"COCOTB_REWRITE_ASSERTION_FILES": Path(bench).name},
             )

@@ -1,6 +1,7 @@
 """The field multiplier and the additive FFT against the model's tables."""
 
 import random
+import re
 
 import cocotb
 import mceliece_model as model
@@ -9,6 +10,7 @@ import pytest
 from cocotb.triggers import ClockCycles, Timer
 
 from harness import Sink, Source, run, start
+from harness.sources import FILES
 from harness.wiping import differences, snapshot, wipe
 
 
@@ -25,6 +27,21 @@ def test_fft(m, degree, width):
 def test_the_fields_are_the_standards():
     assert model.field(12).modulus == model.vector([12, 3, 0])
     assert model.field(13).modulus == model.vector([13, 4, 3, 1, 0])
+
+
+def test_each_field_has_the_smallest_irreducible_polynomial():
+    def remainder(rest, divisor):
+        while rest.bit_length() >= divisor.bit_length():
+            rest ^= divisor << rest.bit_length() - divisor.bit_length()
+        return rest
+
+    def smallest(m):
+        divisors = range(2, 2 << m // 2)
+        return next(t for t in range(1 << m) if all(remainder(1 << m | t, d) for d in divisors))
+
+    [table] = re.findall(r"Tails = \{([^}]*)", FILES["gf_pkg"].read_text())
+    tails = [int(digits, 16) for digits in reversed(re.findall(r"13'h(\w+)", table))]
+    assert tails == [0, 0, *map(smallest, range(2, 14))]
 
 
 @cocotb.test()

@@ -46,6 +46,14 @@ async def multiply_is_exact_for_every_constant(dut):
 
 
 @cocotb.test()
+async def multiply_is_exact_for_every_residue_at_its_largest_errors(dut):
+    """With a value of 1 the factor is the fraction itself. Other values err by 2^13 at most."""
+    cases = [(r, error) for r in range(-1664, 1665) for error in (-(2**13), 2**13)]
+    inputs = {"value_i": [1] * len(cases), "factor_i": [factor(r % Q) + e for r, e in cases]}
+    assert await pipe(dut, 3, inputs, ["product_o"]) == [[r] for r, _ in cases]
+
+
+@cocotb.test()
 async def reduce_keeps_its_bound(dut):
     edges = [sign * (2**27 - 1 - random.randrange(40_000)) for sign in (1, -1) * 1500]
     sums = [-(2**27), 0, *edges, *draw(2**27 - 1, 1000)]

@@ -74,7 +74,10 @@ def rows(figures: Figures) -> Iterator[list[str]]:
         return kin, build.family, build.preset, first, build.decoder or ""
 
     for build in sorted(builds.values(), key=place):
-        area = _area_cells(figures.area(build.key))
+        area = _area_cells(synthesis := figures.area(build.key))
+        timed_designs = {row.design for row in figures.cycles if row.key == build.key}
+        if synthesis and timed_designs - {synthesis.design}:
+            area[-1] = "stale" if area[-1] == NOT_MEASURED else f"{area[-1]} (stale)"
         for number, name in enumerate(dict.fromkeys(name for name, _ in cases(build))):
             operations = [operation for other, operation in cases(build) if other == name]
             timed = [figures.find(name, one, build.preset, build.decoder) for one in operations]

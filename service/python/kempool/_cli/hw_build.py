@@ -98,9 +98,12 @@ def build(
     flags += ["--netlist"] * netlist + ["--force"] * force
     with output.progress("writing the project") as update:
         result = hw_runs.json_from("the build", "vivado", flags, update)
-    measured = (row for row in figures.load().builds if row.design == result["build_hash"])
-    # Vivado's own result, if there is one, outranks the estimate.
-    if not result["built"] and (warning := table.warning(next(measured, None))):
+    choice = None if decoder == "ibm" else decoder
+    area = figures.load().area(
+        (result["family"], result["variant"] or None, result["preset"], choice)
+    )
+    # The table has no row for other parameters, and Vivado's own result outranks an estimate.
+    if not parameters and not result["built"] and (warning := table.warning(area)):
         output.note(warning)
     if as_json:
         output.print_json(result)
