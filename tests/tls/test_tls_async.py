@@ -158,10 +158,7 @@ def test_a_freed_connection_ends_its_job_in_either_role(site, service, here, ver
     provider = site.provider("--server", service.address, "--mode", "strict", *PATIENT)
     command = [here / "host", site.folder / "site.crt", site.folder / "site.key"]
     if checker == "valgrind":
-        # It cannot follow OpenSSL's changes of stack, so only its verdicts on the heap count.
-        said = run("--undef-value-errors=no", *command, program="valgrind", env=provider.env).stderr
-        assert "free'd" not in said
-    else:
-        run(*command[1:], program=command[0], env=provider.env)
+        command = ["valgrind", "--undef-value-errors=no", "--error-exitcode=1", *command]
+    run(*command[1:], program=command[0], env=provider.env)
     counts = [provider.count("abandoned", step) for step in ("keygen", "encap", "decap")]
     assert counts == [10, 10, 10]

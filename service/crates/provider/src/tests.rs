@@ -238,7 +238,7 @@ fn a_server_that_has_gone_raises_no_signal_in_the_host() {
 
 #[test]
 fn a_caller_with_a_small_stack_gets_room() {
-    let deep = || on_own_stack(|| std::hint::black_box(&[1_u8; 256 << 10].map(|it| it + 1))[7]);
+    let deep = || on_own_stack(|| std::hint::black_box(&mut [2_u8; 256 << 10])[7]);
     let small = thread::Builder::new().stack_size(32 << 10).spawn(deep);
     assert_eq!(small.unwrap().join().unwrap(), Some(2));
 }
