@@ -24,7 +24,7 @@ from kempool.v1 import kem_pb2, key_pb2
 from testkit import keys
 from testkit.http2 import Deaf, framed, narrow_socket, push, unsent_bytes
 from testkit.secured import JSON, Secured
-from testkit.serving import PATIENCE, wait_until
+from testkit.serving import PATIENCE, Server, wait_until
 
 pytestmark = [pytest.mark.timeout(20 * PATIENCE), pytest.mark.usefixtures("many_files")]
 
@@ -53,6 +53,7 @@ class Flood(NamedTuple):
     frame_bytes: int = 16384
     end: bool = False
     reads: bool = True
+    indexed: bool = False
 
 
 def encoded(message):
@@ -68,6 +69,7 @@ FLOODS = {
     "idle streams": Flood(256, "Stream", b""),
     "unread sockets": Flood(1, "Stream", encoded(KEYGEN) * 3000, reads=False),
     "unread refusals": Flood(768, "Stream", b"", reads=False),
+    "indexed paths": Flood(5, "Stream", b"", indexed=True),
     "large replies": Flood(1, "/kempool.v1.KeyService/GetPublicKey", encoded(GET_LARGE), end=True),
 }
 
@@ -153,7 +155,7 @@ def flood(folder, name, cap, cache, connections, rest_connections):
                     deaf.append(Deaf(server.address, sent.frame_bytes, tls=tls, reads=sent.reads))
                     stack.enter_context(deaf[-1].socket)
                     for _ in range(sent.calls):
-                        deaf[-1].call(sent.method, sent.data, end=sent.end)
+                        deaf[-1].call(sent.method, sent.data, end=sent.end, indexed=sent.indexed)
                     deaf[-1].send()  # The server closes a connection that is long unused.
                 push(deaf, rest.done)
                 rest.result()
@@ -180,6 +182,34 @@ def flood(folder, name, cap, cache, connections, rest_connections):
 
 def test_a_small_server_outlasts_unread_streams_and_rest_replies(tmp_path):
     flood(tmp_path, "unread streams", 384 * MIB, 24 * MIB, connections=100, rest_connections=32)
+
+
+def test_paths_that_pin_read_buffers_are_counted_and_limited(tmp_path):
+    def pinned():
+        return server.metric("kempool_memory_used_bytes", use="header_tables")
+
+    def connect(calls):
+        deaf = Deaf(server.address)
+        stack.enter_context(deaf.socket)
+        for _ in range(calls):
+            deaf.call("Keygen", b"", indexed=True)
+        push([deaf])
+
+    with (
+        Server(tmp_path, env={"MIMALLOC_ARENA_EAGER_COMMIT": "0"}) as server,
+        contextlib.ExitStack() as stack,
+    ):
+        psutil.Process(server.process.pid).rlimit(resource.RLIMIT_DATA, (384 * MIB, 384 * MIB))
+        wait_until(lambda: server.metric("kempool_memory_budget_bytes") < 384 * MIB, "the cap")
+        connect(13)
+        wait_until(lambda: pinned() == 10 * (20 << 10), "the count")
+        with pytest.raises(ConnectionError):  # noqa: PT012
+            for _ in range(20):
+                connect(128)
+        assert 10 * MIB < pinned() <= server.metric("kempool_memory_budget_bytes") / 4
+        assert server.client.keygen(ALG).public_key
+        stack.close()
+        wait_until(lambda: pinned() == 0, "the memory to return")
 
 
 @pytest.mark.full

@@ -52,14 +52,17 @@ class Deaf:
         self._unsent, self._credit, self._initial = deque(), {0: _FIRST_WINDOW}, _FIRST_WINDOW
         self.calls, self.answered, self.refused = 0, set(), set()
 
-    def call(self, method, data, *, end=True, metadata=()):
-        """`method` is a path, or one of KemService's."""
+    def call(self, method, data, *, end=True, metadata=(), indexed=False):
+        """`method` is a path, or one of KemService's. If `indexed`, it goes in HPACK's table."""
         path = method if "/" in method else f"/kempool.v1.KemService/{method}"
         stream, self.calls = 2 * self.calls + 1, self.calls + 1
         headers = {":method": "POST", ":scheme": "http", ":authority": "localhost"}
         headers |= {":path": path, "content-type": "application/grpc"} | dict(metadata)
-        block = "".join(f"\0{len(k):c}{k}{len(v):c}{v}" for k, v in headers.items())
+        kinds = dict.fromkeys(headers, "\0") | ({":path": "\x40"} if indexed else {})
+        block = "".join(f"{kinds[k]}{len(k):c}{k}{len(v):c}{v}" for k, v in headers.items())
         self._out += _frame(_HEADERS, _END_HEADERS, stream, block.encode())
+        if indexed:  # A frame of no known kind, so that the next call is in another read buffer.
+            self._out += _frame(0xFF, 0, 0, bytes(_FRAME_BYTES))
         self._credit[stream] = 0
         self._unsent.append((stream, memoryview(data), end))
 

@@ -4,6 +4,7 @@
 //! window by the memory that is free, and they cut off a client that sends many short messages.
 
 mod gathering;
+mod header_table;
 mod inbox;
 mod paced;
 mod respond;

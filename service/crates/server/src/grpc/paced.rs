@@ -13,7 +13,7 @@ use std::{
 use hyper::body::{Buf, Bytes};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::{gathering::Gathered, inbox::lock};
+use super::{gathering::Gathered, header_table::HeaderTable, inbox::lock};
 use crate::listener::Socket;
 
 const FRAMES_PER_TURN: usize = 42;
@@ -33,6 +33,7 @@ struct Framing {
     frames_left: usize,
     /// How many of those may begin calls.
     calls_left: usize,
+    table: HeaderTable,
 }
 
 impl Framing {
@@ -41,6 +42,7 @@ impl Framing {
         let mut passed = 0;
         loop {
             let payload = self.payload_left.min(bytes.len() - passed);
+            self.table.read(&bytes[passed..][..payload]);
             self.payload_left -= payload;
             passed += payload;
             if passed == bytes.len() || (self.header_bytes == 0 && self.frames_left == 0) {
@@ -52,8 +54,9 @@ impl Framing {
             passed += step;
             self.header_bytes = (self.header_bytes + step) % FRAME_HEADER_BYTES;
             if self.header_bytes == 0 {
-                let [high, middle, low, kind, ..] = self.header;
+                let [high, middle, low, kind, flags, ..] = self.header;
                 self.payload_left = u32::from_be_bytes([0, high, middle, low]) as usize;
+                self.table.begin_frame(kind, flags, self.payload_left);
                 self.calls_left -= usize::from(kind == HEADERS_FRAME);
                 if self.calls_left == 0 {
                     self.frames_left = 0;
@@ -91,6 +94,7 @@ impl PacedSocket {
                 payload_left: PREFACE_BYTES,
                 frames_left: FRAMES_PER_TURN,
                 calls_left: CALLS_PER_TURN,
+                table: HeaderTable::default(),
             },
             early: Bytes::new(),
             gathered: Gathered::default(),
@@ -105,6 +109,11 @@ impl PacedSocket {
         state.framing.frames_left = FRAMES_PER_TURN;
         state.framing.calls_left = CALLS_PER_TURN + counted_calls / 2;
         state.is_in_turn = true;
+    }
+
+    /// See [`HeaderTable::pins`].
+    pub(super) fn pins(&self) -> usize {
+        lock(&self.0).framing.table.pins()
     }
 
     /// Sends what the turn has written. If the peer does not take it all, the task is woken later.

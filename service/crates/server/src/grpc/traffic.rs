@@ -37,6 +37,11 @@ const REMEMBERED_RESETS: usize = 8;
 const SEND_BUFFER_BYTES: usize = 128 << 10;
 /// What `h2`'s tables keep for each of the most calls that were ever open at once.
 const TABLE_BYTES_PER_CALL: usize = 1 << 10;
+/// A buffer that the table of headers pins, if it has room for the largest frame.
+const PIN_BYTES: usize = 20 << 10;
+/// How many of those a connection's own share covers, and how many more while it is leaving.
+const FREE_PINS: usize = 3;
+const PARTING_PINS: usize = 2;
 
 pub(super) struct Traffic {
     pub(super) connection: Connection<PacedSocket, Bytes>,
@@ -49,6 +54,8 @@ pub(super) struct Traffic {
     /// One for each call whose request has not ended.
     fillers: FuturesUnordered<Filler>,
     tables: Claim,
+    pins: Claim,
+    is_over_pinned: bool,
     pub(super) calls_begun: u64,
     /// Whether it has let other tasks go before its next turn.
     has_yielded: bool,
@@ -82,8 +89,10 @@ impl Traffic {
             window: Arc::new(Mutex::new(Window::new(&peer.account))),
             fillers: FuturesUnordered::new(),
             tables: peer.account.claim_for(Use::Connections),
+            pins: peer.account.claim_for(Use::HeaderTables),
             peer,
             calls_begun: 0,
+            is_over_pinned: false,
             has_yielded: false,
         })
     }
@@ -104,6 +113,7 @@ impl Traffic {
                 None => return Poll::Ready(Ok(())),
             }
         }
+        self.count_pins(context)?;
         while let Poll::Ready(Some(())) = self.fillers.poll_next_unpin(context) {}
         // A stranger's calls may be waiting for the issuer's keys, and must not take others' windows.
         let is_stranger = (self.peer.bearers.as_ref()).is_some_and(|it| it.is_stranger());
@@ -113,6 +123,22 @@ impl Traffic {
         }
         self.socket.end_turn(context)?;
         Poll::Pending
+    }
+
+    /// Without room for its table, a peer is asked to go on in a new connection, with an empty one.
+    fn count_pins(&mut self, context: &Context<'_>) -> io::Result<()> {
+        let bytes = self.socket.pins().saturating_sub(FREE_PINS) * PIN_BYTES;
+        if bytes > self.pins.bytes() + PARTING_PINS * PIN_BYTES && self.pins.resize(bytes).is_err()
+        {
+            return Err(io::Error::other(
+                "there is no room for its table of headers",
+            ));
+        } else if !self.is_over_pinned && self.pins.resize(bytes).is_err() {
+            self.is_over_pinned = true;
+            self.connection.graceful_shutdown();
+            context.waker().wake_by_ref();
+        }
+        Ok(())
     }
 
     fn begin_call(

@@ -42,6 +42,8 @@ pub(crate) enum Use {
     Connections,
     /// Health checks of callers who are at their limit.
     HealthChecks,
+    /// Buffers that HTTP/2's tables of headers keep alive.
+    HeaderTables,
 }
 
 /// What all callers hold together.
@@ -50,7 +52,7 @@ pub(crate) struct Budget {
     arriving_limit: usize,
     held_limit: usize,
     /// By [`Use`].
-    used: [AtomicUsize; 4],
+    used: [AtomicUsize; 5],
     /// How many accounts have a full allowance.
     full_allowances: AtomicUsize,
 }
@@ -100,7 +102,13 @@ impl Budget {
     }
 
     pub(crate) fn metrics(&self) -> Vec<Metric> {
-        let uses = ["arriving", "held", "connections", "health_checks"];
+        let uses = [
+            "arriving",
+            "held",
+            "connections",
+            "health_checks",
+            "header_tables",
+        ];
         let uses = uses.iter().zip(&self.used);
         let used = uses.map(|(name, used)| Sample::new(&[name], used.load(Relaxed) as f64));
         vec![
@@ -128,7 +136,7 @@ pub(crate) struct Account {
     budget: Arc<Budget>,
     allowance: usize,
     /// By [`Use`].
-    used: [AtomicUsize; 4],
+    used: [AtomicUsize; 5],
 }
 
 impl Account {
@@ -182,6 +190,7 @@ impl Account {
                 budget.used(purpose) <= limit.min(budget.held_limit) / 4 && budget.total() <= limit
             }
             Use::HealthChecks => budget.used(purpose) <= HEALTH_CHECK_BYTES,
+            Use::HeaderTables => budget.used(purpose) <= limit / 4,
         };
         (fits.then_some(())).ok_or_else(|| ApiError::over_memory_budget(limit))
     }
