@@ -87,6 +87,7 @@ PACKAGES = {
     "postgresql": Package("17.*"),
     "python": Package("3.10.*"),
     "shellcheck": Package("0.*"),
+    "vault": Package("2.*"),
     # A library built by conda's newer compiler fails to load beside the system's libstdc++.
     "verilator": Package(
         "5.052.*", ("gxx*", "clangxx*", "python", "make", "flex"), _use_system_compiler

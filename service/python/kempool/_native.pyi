@@ -340,6 +340,13 @@ def new_master_key() -> str:
 def master_key_ids(ring: bytes) -> list[str]:
     """Oldest first. Raises SettingsError if the ring is malformed."""
 
+def is_wrapped_ring(text: bytes) -> bool: ...
+def wrap_ring(settings: Settings, ring: bytes) -> bytes:
+    """Raises SettingsError without a usable `store.wrapper`, and StoreError if that fails."""
+
+def unwrap_ring(settings: Settings, text: bytes) -> bytes:
+    """Raises as `wrap_ring` does."""
+
 def encode_age_recipient(algorithm: str, key: bytes) -> str:
     """Raises InputError unless the key is X-Wing's."""
 

@@ -30,6 +30,7 @@ impl Keys {
     pub fn new(store: Store, settings: &StoreSettings) -> Arc<Self> {
         let cache = Cache::new(settings.cache_bytes);
         Arc::new(Self {
+            is_fit: watch::Sender::new(store.has_ring()),
             store,
             settings: settings.clone(),
             lookups: Counters::new(
@@ -37,7 +38,6 @@ impl Keys {
                 "Uses of a stored key, by whether it was in the cache.",
                 [("cache", vec!["hit", "miss"])],
             ),
-            is_fit: watch::Sender::new(true),
             generation: Arc::clone(&cache.generation),
             uses: Arc::default(),
             cache: Mutex::new(cache),

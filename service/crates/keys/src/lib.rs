@@ -8,6 +8,7 @@ mod lookup;
 mod names;
 mod options;
 mod reading;
+mod ring_file;
 mod set_up;
 mod stops;
 mod uses;
@@ -20,7 +21,8 @@ pub use lookup::{Load, Lookup, Lookups, UsableKey};
 pub use names::check_name;
 pub use options::OptionsChange;
 pub use reading::{Described, Page};
-pub use set_up::{User, configured_store, ring_file};
+pub use ring_file::RingFile;
+pub use set_up::{User, configured_store};
 
 type Result<T> = std::result::Result<T, KeyError>;
 

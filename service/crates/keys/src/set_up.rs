@@ -2,21 +2,22 @@
 
 use std::{
     fs::{self, DirBuilder, File},
-    io::{self, Read, Write},
+    io::{self, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
-    path::{Path, PathBuf},
+    path::Path,
     process,
 };
 
 use kempool_settings::Settings;
 use kempool_store::{Location, Ring, Store, StoreError};
-use zeroize::Zeroizing;
+use kempool_wrapping::Wrapper;
+
+use crate::ring_file::{RingFile, about};
 
 const DATABASE: &str = "keys.db";
 /// The folder in which a server notes how far each store has come.
 const SEEN: &str = "seen";
 const DEV_MASTER_KEY: &str = "master.key";
-const MAX_RING_BYTES: usize = 64 << 10;
 
 /// Who opens a store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,12 +27,34 @@ pub enum User {
     Command,
 }
 
-/// The store that the settings describe, not yet opened. There is none without a master key.
-pub fn configured_store(settings: &Settings, user: User) -> Result<Option<Store>, StoreError> {
+/// The store that the settings describe, not yet opened, and the file that its ring comes from.
+/// There is no store without a master key.
+pub fn configured_store(
+    settings: &Settings,
+    user: User,
+) -> Result<Option<(Store, Option<RingFile>)>, StoreError> {
     let store = &settings.store;
     let location = match &store.url {
         Some(url) => Location::parse(url.expose())?,
         None => Location::file(settings.data_dir.join(DATABASE)),
+    };
+    let wrapper = Wrapper::configured(store).map_err(StoreError::usage)?;
+    let of_dev = settings.dev && store.master_key.is_none();
+    let of_dev = of_dev.then(|| settings.data_dir.join(DEV_MASTER_KEY));
+    let path = store.master_key_file.clone().or(of_dev);
+    if wrapper.is_some() && path.is_none() {
+        return Err(StoreError::usage(
+            "store.wrapper needs store.master_key_file",
+        ));
+    }
+    let mut file = path.map(|path| RingFile::new(path, wrapper));
+    let mut read = || {
+        let file = file.as_mut().expect("the settings name a file");
+        match file.read().expect("it has not been read before") {
+            // The server waits, unready, until the wrapper answers.
+            Err(cause) if user == User::Server && file.awaits_wrapper() => Ok(Ring::absent(&cause)),
+            ring => ring,
+        }
     };
     let ring = match (&store.master_key, &store.master_key_file) {
         (Some(_), Some(_)) => {
@@ -45,8 +68,8 @@ pub fn configured_store(settings: &Settings, user: User) -> Result<Option<Store>
             let problem = "store.master_key_file: expected a file's path, got a key";
             return Err(StoreError::usage(problem));
         }
-        (None, Some(path)) => read_ring(path)?,
-        (None, None) if settings.dev => dev_ring(&settings.data_dir, &location)?,
+        (None, Some(_)) => read()?,
+        (None, None) if settings.dev => dev_ring(&settings.data_dir, &location, read)?,
         (None, None) if store.url.is_none() => return Ok(None),
         (None, None) => {
             return Err(StoreError::usage(
@@ -54,44 +77,25 @@ pub fn configured_store(settings: &Settings, user: User) -> Result<Option<Store>
             ));
         }
     };
-    let exposed = |path: &PathBuf| fs::metadata(path).is_ok_and(|it| it.mode() & 0o004 != 0);
-    if let Some(path) = ring_file(settings).filter(exposed) {
+    let exposed = |path: &&Path| fs::metadata(path).is_ok_and(|it| it.mode() & 0o004 != 0);
+    if let Some(path) = file.as_ref().map(|it| &*it.path).filter(exposed) {
         tracing::warn!(path = %path.display(), "every user may read the master key's file");
     }
     let store = Store::new(location, ring, settings.dev, store.timeout)
         .witnessed_in(settings.data_dir.join(SEEN), user == User::Server);
-    Ok(Some(match (user, settings.dev) {
+    let store = match (user, settings.dev) {
         (User::Server, true) => store.made_if_missing(),
         _ => store,
-    }))
-}
-
-/// The file that the master keys come from, if they come from one.
-pub fn ring_file(settings: &Settings) -> Option<PathBuf> {
-    let store = &settings.store;
-    let of_dev = settings.dev && store.master_key.is_none();
-    let of_dev = of_dev.then(|| settings.data_dir.join(DEV_MASTER_KEY));
-    store.master_key_file.clone().or(of_dev)
-}
-
-pub(crate) fn read_ring(path: &Path) -> Result<Ring, StoreError> {
-    let mut text = Zeroizing::new(Vec::with_capacity(MAX_RING_BYTES + 1));
-    let limit = MAX_RING_BYTES as u64 + 1;
-    let read = File::open(path).and_then(|file| file.take(limit).read_to_end(&mut text));
-    match read {
-        Err(error) => Err(error.to_string()),
-        Ok(length) if length > MAX_RING_BYTES => Err("it is over 64 KiB".into()),
-        Ok(_) => Ring::parse(&text),
-    }
-    .map_err(|problem| about(path, problem))
-}
-
-fn about(path: &Path, problem: impl std::fmt::Display) -> StoreError {
-    StoreError::usage(format!("the master key file {}: {problem}", path.display()))
+    };
+    Ok(Some((store, file)))
 }
 
 /// The master key in the data folder, made on first use.
-fn dev_ring(folder: &Path, location: &Location) -> Result<Ring, StoreError> {
+fn dev_ring(
+    folder: &Path,
+    location: &Location,
+    read: impl FnOnce() -> Result<Ring, StoreError>,
+) -> Result<Ring, StoreError> {
     let path = folder.join(DEV_MASTER_KEY);
     // In this order, since another server makes the key first and the store after it.
     let has_store = location.path().is_some_and(|store| store.exists());
@@ -102,7 +106,7 @@ fn dev_ring(folder: &Path, location: &Location) -> Result<Ring, StoreError> {
         }
         write_once(folder, &path, &Ring::generate()?).map_err(|error| about(&path, error))?;
     }
-    read_ring(&path)
+    read()
 }
 
 /// Makes a private file that appears whole and on disk, and never replaces another.

@@ -1,15 +1,15 @@
 //! What runs beside the calls: following other replicas' changes and the ring's file, and erasing
 //! what is due.
 
-use std::{collections::HashSet, fs, path::PathBuf, pin::pin, sync::Arc};
+use std::{collections::HashSet, fs, pin::pin, sync::Arc};
 
-use kempool_store::{Changes, ErrorKind, Position, StoreError};
+use kempool_store::{Changes, ErrorKind, Position, Ring, StoreError};
 use tokio::{
     task::{JoinSet, spawn_blocking},
     time::{Instant, sleep, sleep_until},
 };
 
-use crate::{Keys, Result, keys::now, set_up::read_ring};
+use crate::{Keys, Result, RingFile, keys::now};
 
 /// How often the store is asked within one lease, so that a few failures cost nothing.
 const LOOKS_PER_LEASE: u32 = 5;
@@ -23,7 +23,7 @@ impl Keys {
     /// the store recovers, so that calls with raw keys go on.
     pub async fn watch(
         self: &Arc<Self>,
-        ring_file: Option<PathBuf>,
+        ring_file: Option<RingFile>,
         done: impl Fn(&'static str, &str, u32) + Send + Sync + 'static,
     ) -> std::result::Result<JoinSet<()>, StoreError> {
         let mut seen = None;
@@ -40,7 +40,12 @@ impl Keys {
         // Before any call is taken, so that no reseal overlooks this server.
         self.report_presence(&name).await;
         let mut tasks = JoinSet::new();
-        tasks.spawn(Arc::clone(self).follow_ring(ring_file, name));
+        // A pipe can be read only once.
+        let is_lasting = |file: &RingFile| fs::metadata(&file.path).map_or(true, |it| it.is_file());
+        if let Some(file) = ring_file.filter(is_lasting) {
+            tasks.spawn(Arc::clone(self).follow_ring(file));
+        }
+        tasks.spawn(Arc::clone(self).stay_present(name));
         tasks.spawn(Arc::clone(self).follow(seen));
         tasks.spawn(Arc::clone(self).keep_up(done));
         Ok(tasks)
@@ -54,28 +59,45 @@ impl Keys {
         }
     }
 
-    async fn follow_ring(self: Arc<Self>, file: Option<PathBuf>, name: String) {
-        // A pipe can be read only once.
-        let file = file.filter(|path| fs::metadata(path).map_or(true, |it| it.is_file()));
+    /// Apart from `follow_ring`, so that a wrapper that hangs cannot hide this server from a reseal.
+    async fn stay_present(self: Arc<Self>, name: String) {
+        loop {
+            sleep(self.settings.cache_lease / LOOKS_PER_LEASE).await;
+            self.report_presence(&name).await;
+        }
+    }
+
+    async fn follow_ring(self: Arc<Self>, mut file: RingFile) {
         let mut refusal = None;
         loop {
             sleep(self.settings.cache_lease / LOOKS_PER_LEASE).await;
-            if let Some(path) = file.clone()
-                && let Ok(ring) = spawn_blocking(move || read_ring(&path)).await
+            let Ok((ring, same)) = spawn_blocking(move || (file.read(), file)).await else {
+                return;
+            };
+            file = same;
+            let Some(ring) = ring else { continue };
+            if let Err(cause) = &ring
+                && file.awaits_wrapper()
+                && !self.store.has_ring()
             {
-                let outcome = ring.and_then(|ring| self.store.replace_ring(ring));
-                let setting = "store.master_key_file";
-                match &outcome {
-                    Ok(true) => tracing::info!(setting, "reloaded"),
-                    Err(error) if refusal.as_ref() != Some(error) => {
+                self.store.replace_ring(Ring::absent(cause)).ok();
+                continue;
+            }
+            let outcome = ring.and_then(|ring| self.store.replace_ring(ring));
+            let setting = "store.master_key_file";
+            match &outcome {
+                Ok(true) => tracing::info!(setting, "reloaded"),
+                Ok(false) => {}
+                Err(error) => {
+                    // A ring that lacks the active key may do once the store has been resealed.
+                    file.retry();
+                    if refusal.as_ref() != Some(error) {
                         let reason = error.to_string();
                         tracing::error!(setting, reason, "not reloaded; the old one serves");
                     }
-                    _ => {}
                 }
-                refusal = outcome.err();
             }
-            self.report_presence(&name).await;
+            refusal = outcome.err();
         }
     }
 

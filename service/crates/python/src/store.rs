@@ -9,6 +9,7 @@ use std::{
 };
 
 use kempool_store::{ErrorKind, Ring, StoreError as Failure};
+use kempool_wrapping::Wrapper;
 use pyo3::prelude::*;
 use tokio::runtime::Builder;
 
@@ -41,7 +42,7 @@ fn with_store(
     py.detach(|| {
         let store = kempool_keys::configured_store(&settings.0, kempool_keys::User::Command)
             .map_err(raise)?;
-        let store = store.ok_or_else(|| {
+        let (store, _) = store.ok_or_else(|| {
             SettingsError::new_err(
                 "there is no master key: set store.master_key_file, or give --dev for its store",
             )
@@ -143,4 +144,28 @@ pub(crate) fn new_master_key() -> PyResult<String> {
 pub(crate) fn master_key_ids(ring: &[u8]) -> PyResult<Vec<String>> {
     let ring = Ring::parse(ring).or_raise::<SettingsError>()?;
     Ok(ring.ids().map(|id| id.to_string()).collect())
+}
+
+fn wrapper(settings: &Settings) -> PyResult<Wrapper> {
+    let wrapper = Wrapper::configured(&settings.0.store).or_raise::<SettingsError>()?;
+    wrapper.ok_or_else(|| SettingsError::new_err("there is no wrapper: set store.wrapper"))
+}
+
+#[pyfunction]
+pub(crate) fn is_wrapped_ring(text: &[u8]) -> bool {
+    kempool_wrapping::is_wrapped(text)
+}
+
+#[pyfunction]
+pub(crate) fn wrap_ring(py: Python<'_>, settings: &Settings, ring: &[u8]) -> PyResult<Vec<u8>> {
+    let wrapper = wrapper(settings)?;
+    let text = py.detach(|| wrapper.wrap(ring));
+    Ok(text.or_raise::<StoreError>()?.into())
+}
+
+#[pyfunction]
+pub(crate) fn unwrap_ring(py: Python<'_>, settings: &Settings, text: &[u8]) -> PyResult<Vec<u8>> {
+    let wrapper = wrapper(settings)?;
+    let ring = py.detach(|| wrapper.unwrap(text));
+    Ok(ring.or_raise::<StoreError>()?.to_vec())
 }

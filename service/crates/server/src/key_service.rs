@@ -47,13 +47,13 @@ pub(crate) async fn open(
     settings: &Settings,
     access: &Arc<Access>,
 ) -> Result<Option<(Arc<Keys>, JoinSet<()>)>, StoreError> {
-    let Some(store) = configured_store(settings, kempool_keys::User::Server)? else {
+    let Some((store, ring_file)) = configured_store(settings, kempool_keys::User::Server)? else {
         tracing::info!("there is no master key, so this server stores no keys");
         return Ok(None);
     };
     let (keys, system) = (Keys::new(store, &settings.store), access.system());
     let done = move |action, name: &str, version| system.record(action, name, version, "ok");
-    let tasks = keys.watch(kempool_keys::ring_file(settings), done).await?;
+    let tasks = keys.watch(ring_file, done).await?;
     Ok(Some((keys, tasks)))
 }
 

@@ -129,6 +129,10 @@ define! {
     store.url = "", crate::Hidden::read;
     store.master_key = "", crate::Hidden::read;
     store.master_key_file = "", |value| Ok(Some(value.filled()?.into()));
+    store.wrapper = "", crate::Hidden::read;
+    store.wrapper_secret_file = "", |value| Ok(Some(value.filled()?.into()));
+    store.wrapper_ca = "", |value| Ok(Some(value.filled()?.into()));
+    store.wrapper_timeout = "10s", Value::duration;
     store.timeout = "5s", Value::duration;
     store.cache_lease = "5s", Value::duration;
     store.cache_bytes = "256MiB", Value::size;

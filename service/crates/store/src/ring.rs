@@ -42,7 +42,11 @@ struct MasterKey {
 
 /// The master keys that a server holds, oldest first.
 #[derive(Default)]
-pub struct Ring(Vec<MasterKey>);
+pub struct Ring {
+    keys: Vec<MasterKey>,
+    /// Why there are none.
+    absence: Option<StoreError>,
+}
 
 /// An opened seal.
 pub(crate) struct Opened {
@@ -68,16 +72,24 @@ impl Ring {
                          or hex, as from `openssl rand -base64 {KEY_BYTES}`"
                     )
                 })?;
-                ring.0.retain(|other| other.id != key.id);
-                ring.0.push(key);
-                if ring.0.len() > MAX_KEYS {
+                ring.keys.retain(|other| other.id != key.id);
+                ring.keys.push(key);
+                if ring.keys.len() > MAX_KEYS {
                     return Err(format!("a ring has at most {MAX_KEYS} master keys"));
                 }
             }
         }
-        match ring.0.is_empty() {
+        match ring.keys.is_empty() {
             true => Err("it holds no master key".into()),
             false => Ok(ring),
+        }
+    }
+
+    /// Stands in for a ring that cannot be had yet. Whatever needs a key fails with `cause`.
+    pub fn absent(cause: &StoreError) -> Self {
+        Self {
+            keys: Vec::new(),
+            absence: Some(ErrorKind::MasterKey.because(cause.to_string())),
         }
     }
 
@@ -91,16 +103,19 @@ impl Ring {
 
     /// The keys' IDs, oldest first.
     pub fn ids(&self) -> impl Iterator<Item = MasterId> {
-        self.0.iter().map(|key| key.id)
+        self.keys.iter().map(|key| key.id)
     }
 
     pub(crate) fn newest(&self) -> Result<MasterId> {
         let none = || ErrorKind::MasterKey.because("there is no master key");
-        self.ids().last().ok_or_else(none)
+        (self.ids().last()).ok_or_else(|| self.absence.clone().unwrap_or_else(none))
     }
 
     fn find(&self, id: MasterId, what: &dyn fmt::Display) -> Result<&MasterKey> {
-        self.0.iter().find(|key| key.id == id).ok_or_else(|| {
+        if let Some(absence) = &self.absence {
+            return Err(absence.clone());
+        }
+        self.keys.iter().find(|key| key.id == id).ok_or_else(|| {
             let held: Vec<_> = self.ids().map(|id| id.to_string()).collect();
             ErrorKind::MasterKey.because(format!(
                 "wrong master key: {what} is sealed by master key {id}, but the ring holds [{}]",

@@ -106,9 +106,14 @@ impl Store {
         Arc::clone(&self.ring.read().unwrap_or_else(PoisonError::into_inner))
     }
 
+    /// Whether it has any master key.
+    pub fn has_ring(&self) -> bool {
+        self.ring().ids().next().is_some()
+    }
+
     /// Takes up another ring, unless that would lock this server out. Returns whether it differs.
     pub fn replace_ring(&self, ring: Ring) -> Result<bool> {
-        if self.ring().ids().eq(ring.ids()) {
+        if self.has_ring() && self.ring().ids().eq(ring.ids()) {
             return Ok(false);
         }
         let active = *self.active.lock().unwrap_or_else(PoisonError::into_inner);

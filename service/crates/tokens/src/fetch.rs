@@ -9,55 +9,21 @@ use std::{
     sync::Arc,
 };
 
-use http_body_util::{BodyExt, Empty, LengthLimitError, Limited};
 use hyper::{
-    Request, StatusCode, Uri,
-    body::Bytes,
-    client::conn::http1,
-    header::{ACCEPT, AUTHORIZATION, HOST, HeaderValue, USER_AGENT},
+    Request, StatusCode,
+    header::{ACCEPT, AUTHORIZATION, HeaderValue},
 };
-use hyper_util::rt::TokioIo;
+use kempool_https::Url;
 use kempool_settings::TokenSettings;
-use kempool_tls::rustls::{ClientConfig, crypto::aws_lc_rs, pki_types::ServerName};
+use kempool_tls::rustls::{ClientConfig, crypto::aws_lc_rs};
 use serde_json::Value;
-use tokio::{
-    net::TcpStream,
-    task::{JoinSet, spawn_blocking},
-};
+use tokio::task::spawn_blocking;
 use tokio_rustls::TlsConnector;
 
 use crate::key_set::KeySet;
 
-const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 const MAX_BEARER_BYTES: usize = 16 << 10;
 const DISCOVERY_PATH: &str = "/.well-known/openid-configuration";
-
-/// An `https` URL with no user or password in it.
-#[derive(Clone)]
-pub(crate) struct Url {
-    uri: Uri,
-    host: ServerName<'static>,
-    port: u16,
-}
-
-impl Url {
-    pub(crate) fn parse(text: &str) -> Option<Self> {
-        let uri: Uri = text.parse().ok()?;
-        let (authority, host) = (uri.authority()?.as_str(), uri.host()?);
-        // A user's name would come before the host. The library takes a bad port for none.
-        let port = match authority.strip_prefix(host)? {
-            "" => 443,
-            rest => rest.strip_prefix(':')?.parse().ok()?,
-        };
-        let host = host.trim_matches(['[', ']']).to_ascii_lowercase();
-        let host = host.try_into().ok()?;
-        (uri.scheme_str() == Some("https") && port != 0).then_some(Self { uri, host, port })
-    }
-
-    fn has_the_origin_of(&self, other: &Self) -> bool {
-        (&self.host, self.port) == (&other.host, other.port)
-    }
-}
 
 /// Where the keys are, and how to get at them.
 #[derive(Clone)]
@@ -77,7 +43,7 @@ impl KeySource {
             Some(url) => Url::parse(url)
                 .ok_or("tokens.jwks_url: expected https://HOST[:PORT]/PATH, without a user"),
             None => Url::parse(&(issuer.trim_end_matches('/').to_owned() + DISCOVERY_PATH))
-                .filter(|url| url.uri.path().ends_with(DISCOVERY_PATH))
+                .filter(|url| url.path().ends_with(DISCOVERY_PATH))
                 .ok_or(
                     "tokens.issuer: is not of the form https://HOST[:PORT][/PATH], so its keys \
                      cannot be discovered; set tokens.jwks_url",
@@ -121,10 +87,9 @@ impl KeySource {
     }
 }
 
-/// Puts a URL before a problem. Its query is left out, which may be a credential.
+/// Puts a URL before a problem.
 fn at<Problem: Display>(url: &Url) -> impl Fn(Problem) -> String {
-    let (host, port, path) = (url.uri.host().unwrap_or_default(), url.port, url.uri.path());
-    move |problem| format!("https://{host}:{port}{path:.200}: {problem}")
+    move |problem| format!("{url}: {problem}")
 }
 
 /// The address of the keys, from the discovery document at `own`.
@@ -175,39 +140,21 @@ struct Client {
 
 impl Client {
     async fn get(&self, url: &Url) -> Result<Value, Box<dyn std::error::Error + Send + Sync>> {
-        let socket = TcpStream::connect((&*url.host.to_str(), url.port)).await?;
-        let socket = (self.tls.connect(url.host.clone(), socket).await)
-            .map_err(|error| format!("TLS, with the authorities in tokens.ca, failed: {error}"))?;
-        let (mut sender, connection) = http1::handshake(TokioIo::new(socket)).await?;
-        // Dropping the set closes the connection.
-        let mut driver = JoinSet::new();
-        driver.spawn(connection);
-
-        let mut request = Request::get(url.uri.path_and_query().map_or("/", |it| it.as_str()))
-            .header(HOST, url.uri.authority().map_or("", |it| it.as_str()))
-            .header(ACCEPT, "application/json, application/jwk-set+json")
-            .header(USER_AGENT, "kempool");
+        let mut request =
+            Request::get("/").header(ACCEPT, "application/json, application/jwk-set+json");
         if let Some(value) = &self.authorization {
             request = request.header(AUTHORIZATION, value);
         }
-        let request = request.body(Empty::<Bytes>::new())?;
-        let response = sender.send_request(request).await?;
-        let advice = match response.status() {
-            StatusCode::OK => None,
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                Some("; check tokens.bearer_token_file")
+        let tls = (&self.tls, "the authorities in tokens.ca");
+        let (status, body) = url.send(tls, request, Vec::new()).await?;
+        let advice = match status {
+            StatusCode::OK => {
+                return serde_json::from_slice(&body).map_err(|_| "expected JSON".into());
             }
-            status if status.is_redirection() => Some("; redirects are not followed"),
-            _ => Some(""),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => "; check tokens.bearer_token_file",
+            _ if status.is_redirection() => "; redirects are not followed",
+            _ => "",
         };
-        if let Some(advice) = advice {
-            return Err(format!("status {}{advice}", response.status()).into());
-        }
-        let body = Limited::new(response.into_body(), MAX_DOCUMENT_BYTES).collect();
-        let body = (body.await).map_err(|error| match error.is::<LengthLimitError>() {
-            true => "expected at most 1 MiB".into(),
-            false => error,
-        })?;
-        serde_json::from_slice(&body.to_bytes()).map_err(|_| "expected JSON".into())
+        Err(format!("status {status}{advice}").into())
     }
 }

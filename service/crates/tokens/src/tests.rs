@@ -13,7 +13,7 @@ use tokio::{task::JoinSet, time::sleep};
 
 use super::*;
 use crate::{
-    fetch::{Url, discover},
+    fetch::discover,
     key_set::KeySet,
     rotation::{FETCH_PAUSE, FETCH_TIME, MAX_KEY_AGE, MAX_WAITING_CALLS},
 };
@@ -172,7 +172,7 @@ fn the_cache_is_bounded_and_loses_expired_tokens_first() {
 #[test]
 fn discovery_leads_only_to_the_issuers_own_host_and_port() {
     let issuer = "https://localhost";
-    let own = Url::parse(issuer).unwrap();
+    let own = kempool_https::Url::parse(issuer).unwrap();
     for (keys, is_followed) in [
         ("https://localhost/keys", true),
         ("https://LOCALHOST:443/keys?v=2", true),

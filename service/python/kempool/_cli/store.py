@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from kempool import _native
-from kempool._cli import files, output
+from kempool._cli import files, output, rings
 from kempool._cli.failure import BadInput, Failure
 from kempool._cli.remote import json_option
 
@@ -25,10 +25,14 @@ def store() -> None:
     """
 
 
+for _command in (rings.master_key, rings.wrap, rings.unwrap):
+    store.add_command(_command)
+
+
 def _on_store(command: Callable[..., _native.Survey]) -> Callable[..., None]:
     """Give a command the server's settings, audit it, and report the survey that it returns."""
 
-    @click.option("--config", metavar="FILE", help="A TOML file.  [default: $KEMPOOL_CONFIG]")
+    @rings.config_option
     @click.option("--data-dir", metavar="DIR", help="The folder for the server's own data.")
     @click.option("--dev", is_flag=True, help="Use the store of `kempool serve --dev`.")
     @json_option
@@ -57,28 +61,6 @@ def _on_store(command: Callable[..., _native.Survey]) -> Callable[..., None]:
             raise Failure("\n".join([summary, *survey.problems]))
 
     return wrapper
-
-
-@store.command("master-key")
-@click.argument("file", type=files.FILE)
-def master_key(file: Path) -> None:
-    """Add a new master key to the ring in FILE, which is made if it is missing.
-
-    Keep a copy of the file away from the store's backups: without it, every
-    key is lost.
-    """
-    ring = files.read(file) if os.path.isfile(file) else b""
-    try:
-        known = _native.master_key_ids(ring) if ring else []
-        ring += b"\n" if ring and not ring.endswith(b"\n") else b""
-        ring += _native.new_master_key().encode()
-        newest = _native.master_key_ids(ring)[len(known)]
-    except _native.SettingsError as error:
-        raise BadInput(f"{file}: {error}") from None
-    with files.Output(file, private=True, force=bool(known), keep_owner=True) as new:
-        new.write(ring)
-        new.commit()
-    output.note(f"master key {newest} is the newest of {len(known) + 1} in {file}")
 
 
 @store.command()
