@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from kempool_accel.errors import DesignError, ToolError
-from kempool_accel.route import pins, timing
+from kempool_accel.route import nextpnr, pins, timing
 
 SAMPLE = Path(__file__).with_name("synth_sample.sv")
 
@@ -76,6 +76,18 @@ def test_a_design_that_no_ecp5_holds_is_told_what_it_lacks(tmp_path):
 def test_a_module_that_cannot_be_wrapped_is_refused(listing, words):
     with pytest.raises(DesignError, match=words):
         pins.wrapper("odd", pins.ports(listing))
+
+
+def test_a_router_that_stalls_is_stopped_and_one_that_is_nearly_done_is_not():
+    def follow(counts):
+        congestion = nextpnr.Congestion()
+        for number, count in enumerate(counts, 1):
+            congestion.follow(f"Info:     iter={number} wires=427500 overused={count} overuse=9")
+
+    follow(range(5000, 0, -10))
+    follow([5000, *[200] * 100])
+    with pytest.raises(ToolError, match="3,688 wires or more were still shared after 27 rounds"):
+        follow([5000, 3688, *[4400] * 100])
 
 
 def sdf(wires, cells):

@@ -46,6 +46,28 @@ _MILESTONES = [
     ("Running router2", 0.5, "routing"),
 ]
 _USAGE = re.compile(r"Info:\s+(\w+):\s+(\d+)/\s*(\d+)\s+\d+%")
+_ROUND = re.compile(r"Info:\s+iter=(\d+) wires=\d+ overused=(\d+)")
+
+
+class Congestion:
+    """Follows the router's rounds, and gives up on one that would never end."""
+
+    #: The last few wires may take many rounds, but hundreds should keep getting fewer.
+    _FEW_WIRES, _PATIENCE = 200, 25
+
+    def __init__(self) -> None:
+        self._fewest: tuple[int, int] | None = None
+
+    def follow(self, line: str) -> None:
+        if not (found := _ROUND.match(line)):
+            return
+        now = int(found[2]), int(found[1])
+        wires, since = self._fewest = min(self._fewest or now, now)
+        if wires > self._FEW_WIRES and now[1] - since >= self._PATIENCE:
+            raise ToolError(
+                f"the design is too congested to route: {wires:,} wires or more were still shared "
+                f"after {now[1]} rounds; choose smaller parameters"
+            )
 
 
 def run(circuit: Circuit, seed: int, progress: Progress) -> Path:
@@ -55,9 +77,10 @@ def run(circuit: Circuit, seed: int, progress: Progress) -> Path:
 
     def build(space: cache.Workspace) -> None:
         ahead = list(_MILESTONES)
-        lacking = []
+        lacking, congestion = [], Congestion()
 
         def follow(line: str) -> None:
+            congestion.follow(line)
             if ahead and ahead[0][0] in line:
                 _, done, doing = ahead.pop(0)
                 progress(0.3 + 0.7 * done, f"{circuit.top}, seed {seed}: {doing}")
