@@ -63,7 +63,8 @@ def wrap(plain: Path, wrapped: Path, config: str | None, force: bool) -> None:
     if _native.is_wrapped_ring(ring):
         raise BadInput(f"{plain} is wrapped already")
     count = len(_ids(plain, ring))
-    _write(wrapped, _native.wrap_ring(_native.Settings(config=config), ring), force)
+    text = _native.wrap_ring(_native.Settings(config=config), ring)
+    _write(wrapped, text, force, keep_owner=True)
     output.note(f"{wrapped} has {count} master key(s), wrapped")
 
 
