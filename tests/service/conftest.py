@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 import kempool
@@ -18,3 +20,10 @@ def below_api(request, placement):  # noqa: F811
 @pytest.fixture(params=[kempool.Client, Awaited])
 def connect(request):
     return request.param
+
+
+@pytest.fixture(scope="session", autouse=True)
+def usual_signals():
+    """Under nohup, or in the background of a script, these would be inherited as ignored."""
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
