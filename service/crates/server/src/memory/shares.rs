@@ -28,11 +28,12 @@ struct Shares {
 impl Shares {
     /// `connections` and `cache` are the bytes that their settings would let them take.
     fn of(memory: usize, connections: usize, cache: usize) -> Self {
-        let room = memory.saturating_sub(PROCESS_BYTES);
+        // A part is left over for the gaps between the allocator's blocks.
+        let room = (memory - memory / 24).saturating_sub(PROCESS_BYTES);
         // Callers' full allowances add a quarter to the budget. It is at most a third of the memory,
         // since the allocator keeps what is freed for a while.
         let spare = room.saturating_sub(connections).saturating_sub(cache);
-        let calls = (spare / 5 * 4).clamp(memory / 5, memory / 3);
+        let calls = (spare / 5 * 4).clamp(memory / 6, memory / 3);
         let least_cache = cache.min(memory / 32);
         let connections = room.saturating_sub(calls + calls / 4 + least_cache);
         Self {
