@@ -22,13 +22,28 @@ module keygen_evaluate #(
   logic [$clog2(T+2)-1:0] sent_q;
   logic [$clog2(Width)-1:0] lane_q;
   logic [Width-1:0][M-1:0] values;
-  logic leading, sending, valid, ready;
+  logic [M-1:0] term;
+  logic leading, sending, valid, ready, term_valid, term_ready;
 
   assign leading = sent_q == '0;
-  assign sending = 32'(sent_q) <= T && rst_ni;  // the FFT listens even in reset
+  assign sending = 32'(sent_q) <= T;
   assign valid = sending && (leading || in_valid_i);
   assign in_ready_o = sending && !leading && ready;
   assign out_data_o = values[lane_q];
+
+  // The FFT's input enables a long shift register, even in reset, so it comes from a register.
+  stream_reg #(
+      .Width(M)
+  ) u_term (
+      .clk_i,
+      .rst_ni,
+      .in_valid_i (valid),
+      .in_ready_o (ready),
+      .in_data_i  (leading ? M'(1) : in_data_i),
+      .out_valid_o(term_valid),
+      .out_ready_i(term_ready),
+      .out_data_o (term)
+  );
 
   // The FFT wipes itself only while it is out of reset.
   gf_fft #(
@@ -39,9 +54,9 @@ module keygen_evaluate #(
       .clk_i,
       .rst_ni     (rst_ni || wipe_i),
       .wipe_i,
-      .in_valid_i (valid),
-      .in_ready_o (ready),
-      .in_data_i  (leading ? M'(1) : in_data_i),
+      .in_valid_i (term_valid),
+      .in_ready_o (term_ready),
+      .in_data_i  (term),
       .out_valid_o,
       .out_ready_i(out_ready_i && lane_q == '1),
       .out_data_o (values)

@@ -52,8 +52,9 @@ module keygen_expand
   logic [2:0] sent_q;  // words of the message
   logic [15:0] cut, unit, low_q;
   logic [4:0][63:0] message;
-  logic [63:0] word;
-  logic hash_run_n, send_ready, word_valid, word_ready, cut_valid, cut_ready;
+  logic [63:0] text, hash, word;
+  logic hash_run_n, send_ready, text_valid, text_ready, text_last, hash_valid, hash_ready;
+  logic word_valid, word_ready, cut_valid, cut_ready;
   logic unit_valid, unit_ready, step;
   logic unused_last, unused_tag, unused_unit_tag, unused_aligned;
 
@@ -61,24 +62,49 @@ module keygen_expand
   assign hash_run_n = rst_ni && field_q != Seed;
   assign message = 320'({seed_i, 8'd64});
 
+  // The sponge is large, so the wires to and from it are long. Each way has a cycle of its own.
+  stream_reg #(
+      .Width(65)
+  ) u_text (
+      .clk_i,
+      .rst_ni     (hash_run_n),
+      .in_valid_i (sent_q != 3'd5),
+      .in_ready_o (send_ready),
+      .in_data_i  ({sent_q[2], sent_q[2] ? message[4] : message[3'(sent_q[1:0])]}),
+      .out_valid_o(text_valid),
+      .out_ready_i(text_ready),
+      .out_data_o ({text_last, text})
+  );
+
   keccak_sponge #(
       .CountBits(CountBits)
   ) u_sponge (
       .clk_i,
       .rst_ni       (hash_run_n),
-      .in_valid_i   (sent_q != 3'd5),
-      .in_ready_o   (send_ready),
-      .in_data_i    (sent_q[2] ? message[4] : message[3'(sent_q[1:0])]),
+      .in_valid_i   (text_valid),
+      .in_ready_o   (text_ready),
+      .in_data_i    (text),
       .in_function_i(keccak_pkg::Shake256),
-      .in_last_i    (sent_q[2]),
+      .in_last_i    (text_last),
       .in_bytes_i   (3'd1),
       .in_words_i   (CountBits'(ceil_div(Units, 4))),
       .in_tag_i     (1'b0),
-      .out_valid_o  (word_valid),
-      .out_ready_i  (word_ready),
-      .out_data_o   (word),
+      .out_valid_o  (hash_valid),
+      .out_ready_i  (hash_ready),
+      .out_data_o   (hash),
       .out_last_o   (unused_last),
       .out_tag_o    (unused_tag)
+  );
+
+  stream_reg u_word (
+      .clk_i,
+      .rst_ni     (hash_run_n),
+      .in_valid_i (hash_valid),
+      .in_ready_o (hash_ready),
+      .in_data_i  (hash),
+      .out_valid_o(word_valid),
+      .out_ready_i(word_ready),
+      .out_data_o (word)
   );
 
   stream_unpack #(
@@ -99,7 +125,7 @@ module keygen_expand
       .out_aligned_o(unused_aligned)
   );
 
-  // This cuts the timing path from the consumers' ready signals to the sponge's control.
+  // This cuts the timing path from the consumers' ready signals to the unpacker's enables.
   stream_reg #(
       .Width(16)
   ) u_unit (
