@@ -310,12 +310,16 @@ def test_without_a_board_or_a_ring_calls_fail_plainly(tmp_path, ring):
         front.client.rotate_key("k")
 
 
-@pytest.mark.parametrize("preset", ["balanced", "area"])
-def test_no_flipped_bit_gives_a_wrong_secret_or_stores_a_wrong_key(tmp_path, ring, preset):
-    with boards_with(tmp_path, [ring], f"--preset={preset}", "--quarantine=3600") as (
-        front,
-        [board],
-    ):
+def test_a_single_core_is_not_trusted_with_a_held_key(tmp_path, ring):
+    allowed = {"KEMPOOL_POOL_RECOMPUTE_REQUIRED_KEYS": "true"}
+    with boards_with(tmp_path, [ring], "--preset=area", **allowed) as (front, _):
+        with pytest.raises(kempool.NoBoardError, match="no second core"):
+            front.client.create_key("k", MLKEM, hardware="only")
+        assert front.client.list_keys().rows == []
+
+
+def test_no_flipped_bit_gives_a_wrong_secret_or_stores_a_wrong_key(tmp_path, ring):
+    with boards_with(tmp_path, [ring], "--quarantine=3600") as (front, [board]):
         client = front.client
         client.create_key("k", MLKEM, hardware="only")
         [(secret, ciphertext)] = sent_by_cryptography(client, "k")

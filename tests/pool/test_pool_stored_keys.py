@@ -35,16 +35,32 @@ def test_a_board_that_makes_bad_keys_is_withdrawn_and_fails_no_call(tmp_path):
         front.reach(board, state="quarantined")
 
 
-@pytest.mark.parametrize("preset", ["balanced", "area"])
-def test_a_key_that_requires_hardware_is_checked_but_never_recomputed(tmp_path, preset):
+def test_a_key_that_requires_hardware_is_refused_a_single_core(tmp_path):
+    with one_board(tmp_path, "--preset=area") as (front, board):
+        front.client.create_key("confined", MLKEM, hardware="require")
+        sent = front.client.encapsulate_by_name("confined", placement="software")
+        before = front.view(board).jobs
+        with pytest.raises(kempool.NoBoardError, match=r"set pool\.recompute_required_keys"):
+            decapsulate(front.client, "confined", sent)
+        assert front.view(board).jobs == before
+
+
+@pytest.mark.parametrize(
+    ("preset", "allowed", "recomputed"),
+    [("balanced", "false", 0), ("balanced", "true", 0), ("area", "true", 1)],
+)
+def test_a_key_that_requires_hardware_is_recomputed_only_by_leave_and_for_a_single_core(
+    tmp_path, preset, allowed, recomputed
+):
     options = f"--preset={preset}", "--quarantine=3600"
-    with one_board(tmp_path, *options, KEMPOOL_POOL_CHECKED_SHARE="100%") as (front, board):
+    env = {"KEMPOOL_POOL_CHECKED_SHARE": "100%", "KEMPOOL_POOL_RECOMPUTE_REQUIRED_KEYS": allowed}
+    with one_board(tmp_path, *options, **env) as (front, board):
         front.client.create_key("confined", MLKEM, hardware="require")
         sent = front.client.encapsulate_by_name("confined", placement="software")
         before = front.view(board)
         assert decapsulate(front.client, "confined", sent).shared_secret == sent.shared_secret
         after = front.view(board)
-        assert (after.jobs, after.checked) == (before.jobs + 1, before.checked)
+        assert (after.jobs, after.checked) == (before.jobs + 1, before.checked + recomputed)
 
         board.switch("flip-once").touch()
         with pytest.raises(kempool.BoardUnavailableError, match="wrong answer"):

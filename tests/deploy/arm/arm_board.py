@@ -93,7 +93,7 @@ class Board:
         folder = self._folder / "simulators"
         export = [f"{prefix}/bin/python", "-m", "kempool_accel.virtual.export", folder, "mlkem"]
         compiler = shlex.join(self.processor.compiler("c++"))
-        run_command([*export, "--preset", "area"], env={"CXX": compiler})
+        run_command(export, env={"CXX": compiler})
         return folder
 
     @contextlib.contextmanager

@@ -58,8 +58,10 @@ pub(crate) struct Estimate {
     pub(crate) merge_width: usize,
     /// The cached keys that it has or will have, and how many items wait with each.
     pub(crate) keys: Vec<(KeyDigest, usize)>,
-    /// Whether software computes all of its answers again.
-    pub(crate) recomputed: bool,
+    /// Whether only software can check its answers.
+    pub(crate) one_core: bool,
+    /// Whether that makes it useless for default placement.
+    pub(crate) no_gain: bool,
     /// Its custody ring, if it has one.
     pub(crate) custody_keys: Option<Arc<[KeyId]>>,
 }

@@ -29,8 +29,9 @@ pub(crate) struct Table {
     /// [`Context::version`], from before the boards were read.
     version: Option<u64>,
     serving: Vec<Result<Vec<BoardDevice>, Absence>>,
-    /// Whether two boards that are ready have different custody rings, or only one has any.
-    pub(crate) rings_differ: bool,
+    /// Whether an item may suit only some of the boards that serve its kind: their custody rings
+    /// differ, or only some have a second core.
+    pub(crate) boards_differ: bool,
     /// The custody keys of boards that will be ready soon.
     pub(crate) coming_custody_keys: Vec<KeyId>,
 }
@@ -78,7 +79,9 @@ impl Directory {
             true => Err(Absence::NoBoards),
             false => serving(&boards, kind),
         };
-        let serving = JobKind::all().map(serving).collect();
+        let serving = Vec::from_iter(JobKind::all().map(serving));
+        let cores_differ = (JobKind::all().zip(&serving))
+            .any(|(kind, devices)| only_some_have_one_core(devices.iter().flatten(), kind));
         let ready = (boards.iter()).filter(|it| it.health.state() == BoardState::Ready);
         let rings =
             Vec::from_iter(ready.filter_map(|it| Some(&it.view.build.as_ref()?.custody_keys)));
@@ -91,7 +94,7 @@ impl Directory {
         let table = Arc::new(Table {
             version,
             serving,
-            rings_differ: rings.windows(2).any(|pair| pair[0] != pair[1]),
+            boards_differ: cores_differ || rings.windows(2).any(|pair| pair[0] != pair[1]),
             coming_custody_keys: coming
                 .flat_map(|it| it.view.agent.custody_keys.clone())
                 .collect(),
@@ -99,6 +102,15 @@ impl Directory {
         self.table.store(Arc::clone(&table));
         Guard::from_inner(table)
     }
+}
+
+fn only_some_have_one_core<'a>(
+    devices: impl Iterator<Item = &'a BoardDevice>,
+    kind: JobKind,
+) -> bool {
+    let now = Instant::now();
+    let one_core = Vec::from_iter(devices.filter_map(|it| Some(it.estimate(kind, now)?.one_core)));
+    one_core.contains(&true) && one_core.contains(&false)
 }
 
 fn serving(boards: &[Status], kind: JobKind) -> Result<Vec<BoardDevice>, Absence> {

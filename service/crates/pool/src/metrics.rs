@@ -132,6 +132,7 @@ impl Metrics {
                     | Failure::BoardsDown
                     | Failure::LoadFailed
                     | Failure::NoCustodian(_)
+                    | Failure::NoSecondCore
                     | Failure::BoardFailed(_) => Refused::Unavailable as usize,
                     Failure::Internal => Refused::Internal as usize,
                 },

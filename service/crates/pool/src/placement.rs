@@ -27,6 +27,16 @@ pub(crate) struct Needs {
     pub(crate) key: Option<(KeyDigest, usize)>,
     /// What a board needs in order to unwrap its private key.
     pub(crate) custody_key: Option<KeyId>,
+    /// Whether software may not check its answer. Two runs on one core prove nothing, because a
+    /// stuck bit spoils both alike.
+    pub(crate) second_core: bool,
+}
+
+impl Needs {
+    /// Whether the board can do the job, and have its answer checked.
+    pub(crate) fn are_met_by(&self, board: &Estimate) -> bool {
+        board.can_unwrap(self.custody_key) && !(self.second_core && board.one_core)
+    }
 }
 
 /// Why no board takes a kind of job.
@@ -98,22 +108,23 @@ pub(crate) fn place(item: &Needs, estimates: &Estimates) -> Route {
     let gathering = estimates.gathering.filter(|&(index, limit)| {
         let board = &boards[index];
         item.key.is_none()
-            && board.can_unwrap(item.custody_key)
+            && item.are_met_by(board)
             && board.queued < board.batch_size
             && latency(board, item) <= limit
     });
     let best = gathering.map(|(index, _)| index).or_else(|| {
         let must = item.placement == Placement::Hardware;
-        let useful = (0..boards.len()).filter(|&index| {
-            (must || !boards[index].recomputed) && boards[index].can_unwrap(item.custody_key)
-        });
+        let useful = (0..boards.len())
+            .filter(|&index| (must || !boards[index].no_gain) && item.are_met_by(&boards[index]));
         useful.min_by_key(|&index| latency(&boards[index], item) + upload(&boards[index], item))
     });
     let Some(index) = best else {
+        let unwrapped = boards.iter().any(|it| it.can_unwrap(item.custody_key));
         return match item.custody_key {
-            None => Route::Software(Some(Fallback::NoGain)),
             Some(id) if estimates.coming_custody_keys.contains(&id) => Route::Wait,
-            Some(id) => Route::Fail(Failure::NoCustodian(id)),
+            Some(id) if !unwrapped => Route::Fail(Failure::NoCustodian(id)),
+            _ if item.second_core => Route::Fail(Failure::NoSecondCore),
+            _ => Route::Software(Some(Fallback::NoGain)),
         };
     };
     let (board, budget) = (&boards[index], estimates.budget);

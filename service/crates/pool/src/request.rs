@@ -10,6 +10,7 @@ use std::{
 
 use kempool_algorithms::{InputError, Job, Output};
 use kempool_custody::KeyId;
+use kempool_settings::PoolSettings;
 use tokio::time::Instant;
 
 use crate::{fault::FaultKind, names::named};
@@ -60,8 +61,22 @@ pub enum Recompute {
     AsNeeded,
     /// Whatever other checks cover it.
     Always,
-    /// Its key must not be used on the host, so only the board repeats it.
+    /// Only if the board has no second core, and `pool.recompute_required_keys` allows it.
+    IfOneCore,
+    /// Its key must not be used on the host, so it goes only to a board with a second core.
     Never,
+}
+
+impl Recompute {
+    /// The rule that applies to this job, under these settings.
+    pub(crate) fn applied(self, job: &Job, settings: &PoolSettings) -> Self {
+        match self {
+            // The host can't compute with a key that boards hold, and would blame the board.
+            _ if job.custody_key().is_some() => Self::Never,
+            Self::IfOneCore if !settings.recompute_required_keys => Self::Never,
+            rule => rule,
+        }
+    }
 }
 
 /// How a request ended.
@@ -185,6 +200,8 @@ pub enum Failure {
     BoardFailed(FaultKind),
     /// No board that serves the algorithm has the custody key that wraps the job's key.
     NoCustodian(KeyId),
+    /// Software may not check the answer, and no board for it has a second core that could.
+    NoSecondCore,
     /// The software implementation panicked.
     Internal,
 }

@@ -477,6 +477,12 @@ impl From<Failure> for ApiError {
                 let why = format!("no board that serves this key has its custody key, {id}");
                 CustodyFailure::Unavailable(why).into()
             }
+            Failure::NoSecondCore => Self::new(
+                Reason::NoBoard,
+                "software may not check this key's answers, and the board has no second core that \
+                 could; load a bitstream with two cores or more, or for a key with hardware \
+                 `require`, set pool.recompute_required_keys",
+            ),
             Failure::LoadFailed => {
                 hardware(Reason::BoardUnavailable, "its bitstream failed to load")
             }

@@ -107,7 +107,8 @@ pub(crate) fn private_use(
     asked: Placement,
 ) -> Result<(Placement, Recompute), ApiError> {
     let recompute = match hardware {
-        HardwareUse::Require | HardwareUse::Only => Recompute::Never,
+        HardwareUse::Only => Recompute::Never,
+        HardwareUse::Require => Recompute::IfOneCore,
         _ => Recompute::AsNeeded,
     };
     Ok((placement(hardware, asked)?, recompute))

@@ -206,6 +206,9 @@ define! {
     /// `false`, wrong secrets can reach callers, so use that only to measure what the checks catch
     /// and cost.
     pool.cross_check = "true", Value::boolean;
+    /// If this is true, a key that requires hardware may decapsulate on a bitstream with a single
+    /// core, and the server uses the private key to check each answer. If not, such calls fail.
+    pool.recompute_required_keys = "false", Value::boolean;
     /// Demand for another bitstream makes boards load it once the demand has lasted for more than
     /// half of this time. It must be at least `100ms`.
     pool.demand_window = "5s", |value| value.time(100 * MILLISECOND..=24 * HOUR);

@@ -112,6 +112,7 @@ pub struct PoolSettings {
     /// From 0 to 1.
     pub checked_share: f64,
     pub cross_check: bool,
+    pub recompute_required_keys: bool,
     pub demand_window: Duration,
     /// Zero means one for each core.
     pub workers: usize,

@@ -115,7 +115,7 @@ impl Bidder<'_> {
         for kind in JobKind::all() {
             if let Some(estimate) = device.estimate(kind, now) {
                 let slow = estimate.overhead + estimate.job > router.budget(kind, now);
-                let from = (!estimate.recomputed).then(|| now + SLOWNESS_MEMORY * slow.into());
+                let from = (!estimate.no_gain).then(|| now + SLOWNESS_MEMORY * slow.into());
                 self.memory.useful_from.insert(kind, from);
             }
         }

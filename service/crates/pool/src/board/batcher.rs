@@ -41,7 +41,8 @@ pub(super) struct Load {
     pub(super) speed: Speed,
     limit: Footprint,
     merge_width: usize,
-    recomputed: bool,
+    one_core: bool,
+    no_gain: bool,
     custody_keys: Option<Arc<[KeyId]>>,
     queued: usize,
     queued_cycles: u64,
@@ -85,7 +86,8 @@ impl Load {
             } else {
                 Vec::new()
             },
-            recomputed: self.recomputed,
+            one_core: self.one_core,
+            no_gain: self.no_gain,
             custody_keys: (self.custody_keys.as_ref())
                 .filter(|_| kind.operation() == Operation::Decap)
                 .cloned(),
@@ -104,13 +106,19 @@ pub(super) struct Batcher {
 }
 
 impl Batcher {
-    pub(super) fn new(build: &Build, limit: Footprint, speed: Speed, recomputed: bool) -> Self {
+    pub(super) fn new(
+        build: &Build,
+        limit: Footprint,
+        speed: Speed,
+        (one_core, no_gain): (bool, bool),
+    ) -> Self {
         Self {
             load: Load {
                 speed,
                 limit,
                 merge_width: build.merge_width,
-                recomputed,
+                one_core,
+                no_gain,
                 custody_keys: Some(Arc::clone(&build.custody_keys)).filter(|it| !it.is_empty()),
                 queued: 0,
                 queued_cycles: 0,

@@ -93,9 +93,10 @@ impl<L: Link> Feeder<L> {
         tests.iter().for_each(|run| speed.record(run, true));
         let served = tests.iter().flat_map(|run| &run.jobs);
         let spreads = served.filter_map(|job| Some(job.kind.hardware()?.codec.spread()));
+        let one_core = method == Method::Recompute;
         // An operator who has every answer recomputed wants boards used all the same.
-        let no_gain = method == Method::Recompute && context.settings.checked_share < 1.0;
-        let batcher = Batcher::new(build, verifier.limit, speed, no_gain);
+        let no_gain = one_core && context.settings.checked_share < 1.0;
+        let batcher = Batcher::new(build, verifier.limit, speed, (one_core, no_gain));
         let (intake, submissions) = Intake::new(Arc::clone(&context), batcher.load());
         Self {
             context,

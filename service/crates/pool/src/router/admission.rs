@@ -45,7 +45,8 @@ pub(crate) fn admit(router: &Router, call: &Arc<Call>, requests: Vec<Request>) {
                 .capacity
                 .reserve(&mut room, requests.iter().map(size));
         }
-        for (index, request) in requests.into_iter().enumerate() {
+        for (index, mut request) in requests.into_iter().enumerate() {
+            request.recompute = (request.recompute).applied(&request.job, &router.context.settings);
             let item = Item::new(request, call, &mut room, round.now);
             match item.obsolete(round.now) {
                 Some(failure) => round.fail(item, failure),
@@ -97,7 +98,7 @@ pub(crate) fn refusal(
     let table = router.directory.table();
     let round = Round::new(router, &table, kind, Survey::InTurn);
     let mut boards = round.estimates.boards.iter().flatten();
-    let boards_may_help = placement == Placement::Default && boards.any(|it| !it.recomputed);
+    let boards_may_help = placement == Placement::Default && boards.any(|it| !it.no_gain);
     let time_left = deadline - round.now;
     let late = !time_left.is_zero() && wait(router, &round, queue, owner, deadline) > time_left / 2;
     (late && !boards_may_help).then_some(Failure::Overloaded)

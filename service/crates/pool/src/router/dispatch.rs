@@ -19,7 +19,7 @@ use crate::{
 const MAX_ATTEMPTS: u8 = 3;
 /// While several kinds wait for boards, each gets so many items in at a time.
 const TURN_ITEMS: usize = 16;
-/// The most items that wait for a board with their custody key while others go ahead of them.
+/// The most items that wait for one of the few boards that suit them, while others go ahead of them.
 const MAX_PASSED: usize = 1024;
 /// While any work waits, its deadlines are looked at this often.
 const SWEEP_PERIOD: Duration = Duration::from_millis(5);
@@ -132,10 +132,11 @@ fn dispatch(router: &Router, kind: JobKind, most: usize) -> bool {
     }
     let (mut moved, mut passed) = (0, Vec::new());
     while let Some(needs) = backlog.peek(kind, |item| round.needs_with_key(item)) {
-        // An item that needs a custody key must not hold up those that another board could take.
-        if needs.custody_key.is_some() {
+        // An item that suits only some boards must not hold up those that another could take.
+        if needs.custody_key.is_some() || needs.second_core {
             let untied = Needs {
                 custody_key: None,
+                second_core: false,
                 ..needs
             };
             match [needs, untied].map(|it| place(&it, &round.estimates)) {
@@ -152,7 +153,7 @@ fn dispatch(router: &Router, kind: JobKind, most: usize) -> bool {
         }
         // Unless keys tie them to certain boards, items are all alike here, so they are placed
         // before they are taken.
-        let is_tied = needs.key.is_some() || table.rings_differ;
+        let is_tied = needs.key.is_some() || table.boards_differ;
         let (alike, mut boards) = (if is_tied { 1 } else { backlog.len(kind) }, Vec::new());
         while boards.len() < alike.min(most - moved)
             && let Route::Board(index, _) = place(&needs, &round.estimates)

@@ -14,7 +14,7 @@ use crate::{
     permit::Capacity,
     placement::{Estimates, Needs, Route, place},
     queue::{Queues, Shares},
-    request::{Failure, Fallback, Outcome, Placement},
+    request::{Failure, Fallback, Outcome, Placement, Recompute},
     software::Software,
 };
 
@@ -99,9 +99,9 @@ impl<'a> Round<'a> {
         thread_local!(static TURN: Cell<usize> = const { Cell::new(0) });
         let (now, serving) = (Instant::now(), table.serving(kind));
         let all = serving.unwrap_or_default();
-        // Any board may be the one that has a large key, or a custody key.
+        // Any board may be the one that has a large key, a custody key or a second core.
         let keyed = kind.hardware().is_some_and(|it| it.caches_public_keys);
-        let most = if keyed || table.rings_differ {
+        let most = if keyed || table.boards_differ {
             all.len()
         } else {
             CANDIDATES
@@ -147,6 +147,7 @@ impl<'a> Round<'a> {
             time_left: item.deadline - self.now,
             key: None,
             custody_key: item.job.custody_key(),
+            second_core: item.recompute == Recompute::Never,
         }
     }
 
@@ -177,10 +178,10 @@ impl<'a> Round<'a> {
         }
     }
 
-    /// An item that was placed unseen may turn out to need a custody key that the board lacks.
+    /// An item that was placed unseen may turn out to need something that the board lacks.
     pub(super) fn send(&mut self, board: usize, item: Item<Prepared>) {
         match &self.estimates.boards {
-            Ok(boards) if !boards[board].can_unwrap(item.job.custody_key()) => self.place(item),
+            Ok(boards) if !self.needs(&item).are_met_by(&boards[board]) => self.place(item),
             _ => self.to_boards[board].1.push(item),
         }
     }

@@ -136,7 +136,12 @@ fn unconfirming_builds() -> [Build; 3] {
 async fn pool_with(build: Build, share: f64) -> (Mock, Pool) {
     let board = Mock::new(ms(1));
     board.hold(build);
-    let pool = checking_pool(share, &[&board]).await;
+    let mut settings = settings();
+    settings.pool.checked_share = share;
+    settings.pool.recompute_required_keys = true;
+    let pool = pool_of(&settings, &[&board]);
+    reach(&pool, BoardState::Ready).await;
+    board.take_batches();
     (board, pool)
 }
 
@@ -153,7 +158,7 @@ async fn without_any_sample_no_fault_of_a_core_lets_an_answer_out() {
     use Behaviour::{AnswerWrongly, Upset};
     for build in [Mock::build()].into_iter().chain(unconfirming_builds()) {
         for behaviour in [Upset, AnswerWrongly] {
-            for recompute in [Recompute::AsNeeded, Recompute::Never] {
+            for recompute in [Recompute::AsNeeded, Recompute::IfOneCore] {
                 let (board, pool) = pool_with(build.clone(), 0.0).await;
                 board.behave(behaviour);
                 assert_eq!(routes_with(&pool, 2, recompute).await, [WRONG; 2]);
@@ -173,7 +178,7 @@ async fn no_caller_is_answered_before_the_known_answer_behind_it_has_passed() {
 
 #[tokio::test(start_paused = true)]
 async fn two_runs_on_one_core_confirm_nothing() {
-    for recompute in [Recompute::AsNeeded, Recompute::Never] {
+    for recompute in [Recompute::AsNeeded, Recompute::IfOneCore, Recompute::Never] {
         let (board, pool) = pool_with(Mock::build(), 0.0).await;
         board.behave(Behaviour::OneBadCore);
         assert_eq!(routes_with(&pool, 3, recompute).await, [WRONG; 3]);
@@ -198,11 +203,39 @@ async fn what_two_cores_cannot_confirm_is_recomputed_and_so_gets_no_default_work
 
 #[tokio::test(start_paused = true)]
 async fn a_key_that_requires_hardware_is_never_used_on_the_host() {
-    for build in [Mock::build()].into_iter().chain(unconfirming_builds()) {
-        let (_board, pool) = pool_with(build, 1.0).await;
-        assert_eq!(routes_with(&pool, 5, Recompute::Never).await, [ON_BOARD; 5]);
+    for recompute in [Recompute::Never, Recompute::IfOneCore] {
+        let (_board, pool) = pool_with(Mock::build(), 1.0).await;
+        assert_eq!(routes_with(&pool, 5, recompute).await, [ON_BOARD; 5]);
         assert_eq!(pool.boards()[0].checked, 0);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_core_gets_no_work_that_software_may_not_check() {
+    for build in unconfirming_builds() {
+        let (board, pool) = pool_with(build, 0.0).await;
+        let refused = routes_with(&pool, 3, Recompute::Never).await;
+        assert_eq!(refused, [const { Err(Failure::NoSecondCore) }; 3]);
+        assert_eq!(board.take_batches(), [0_usize; 0]);
+
+        // This board passes every known answer, and repeats its mistakes.
+        board.behave(Behaviour::Cheat);
+        assert_eq!(routes_with(&pool, 1, Recompute::IfOneCore).await, [WRONG]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn such_work_finds_the_only_board_with_two_cores_among_many() {
+    let boards = [(); 40].map(|()| Mock::new(ms(1)));
+    for board in &boards[1..] {
+        board.hold(unconfirming_builds()[0].clone());
+    }
+    let pool = checking_pool(0.0, &boards.each_ref()).await;
+    for count in [1; 20].into_iter().chain([3000]) {
+        let routes = routes_with(&pool, count, Recompute::IfOneCore).await;
+        assert!(routes.iter().all(|it| *it == ON_BOARD), "{routes:?}");
+    }
+    assert_eq!(pool.boards()[0].jobs, 3020);
 }
 
 #[tokio::test(start_paused = true)]

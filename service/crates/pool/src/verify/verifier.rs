@@ -1,11 +1,8 @@
 //! Which check each answer gets. `docs/internals/faults.md` says what they catch.
 
-use std::{
-    collections::BTreeSet,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
-    },
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
 };
 
 use kempool_abi::{Completion, Descriptor, Footprint};
@@ -152,19 +149,13 @@ impl<L: Link> Verifier<L> {
     pub(crate) async fn run(
         &self,
         jobs: Vec<Arc<Job>>,
-        mut rules: Vec<Recompute>,
+        rules: Vec<Recompute>,
         timeout: Timeout,
     ) -> Result<Run, Fault> {
-        // The host can't compute with a key that boards hold, and would blame the board for that.
-        for (rule, job) in rules.iter_mut().zip(&jobs) {
-            if job.custody_key().is_some() {
-                *rule = Recompute::Never;
-            }
-        }
         let share = self.checked_share.max(self.probation.is_on().into());
         // Where software repeats every job, a second core has nothing to add.
-        let doubled =
-            self.method == Method::TwoCores && (share < 1.0 || rules.contains(&Recompute::Never));
+        let spared = |rule: &Recompute| matches!(rule, Recompute::Never | Recompute::IfOneCore);
+        let doubled = self.method == Method::TwoCores && (share < 1.0 || rules.iter().any(spared));
         let mut run = self.run_work(&jobs, doubled, timeout).await?;
 
         let (start, sampled) = (Instant::now(), sample(jobs.len(), share));
@@ -172,26 +163,24 @@ impl<L: Link> Verifier<L> {
         for (index, (rule, sampled)) in rules.into_iter().zip(sampled).enumerate() {
             let unchecked = self.method != Method::DecodeOnly && !run.jobs[index].confirmed;
             match rule {
-                Recompute::Never => on_board.extend(unchecked.then_some(index)),
+                Recompute::Never | Recompute::IfOneCore if !unchecked => {}
+                Recompute::IfOneCore if !doubled => on_host.push(index),
+                Recompute::Never | Recompute::IfOneCore => on_board.push(index),
                 Recompute::AsNeeded if !unchecked && !sampled => {}
                 Recompute::AsNeeded | Recompute::Always => on_host.push(index),
             }
         }
         // A job that is alone in a doubled batch gets two cores.
-        for group in on_board.chunks(if doubled { 1 } else { jobs.len() }) {
-            let again: Vec<_> = group.iter().map(|&at| Arc::clone(&jobs[at])).collect();
-            let second = self.run_work(&again, doubled, timeout).await?;
-            if doubled && !second.jobs[0].confirmed {
+        for at in on_board {
+            let second = self.run_work(&jobs[at..=at], doubled, timeout).await?;
+            if !second.jobs[0].confirmed {
                 return Err(FaultKind::BadReply.because("a lone job ran twice on one core"));
             }
-            for (&at, ran) in group.iter().zip(&second.jobs) {
-                compare(&jobs[at], &run.jobs[at].output, Some(&ran.output))?;
-            }
-            if !doubled {
-                for test in self.tests_like(&again) {
-                    self.run_known(&[test], timeout).await?;
-                }
-            }
+            compare(
+                &jobs[at],
+                &run.jobs[at].output,
+                Some(&second.jobs[0].output),
+            )?;
         }
         if !on_host.is_empty() {
             run.recomputed = on_host.len();
@@ -229,15 +218,6 @@ impl<L: Link> Verifier<L> {
             compare(&test.job, &ran.output, Some(&test.answer))?;
         }
         Ok(run)
-    }
-
-    /// For each of the core's operations among these jobs, the last test with that operation. A stuck
-    /// bit in a lone core spoils both runs alike, and may lie on the path of one operation only.
-    fn tests_like(&self, jobs: &[Arc<Job>]) -> Vec<&'static KnownAnswers> {
-        let path = |job: &Job| (job.encode().op, job.encode().variant);
-        let paths = BTreeSet::from_iter(jobs.iter().map(|job| path(job)));
-        let test = |wanted| self.probes.iter().rfind(|it| path(&it.job) == wanted);
-        paths.into_iter().filter_map(test).copied().collect()
     }
 
     /// A test of the same kind as the last of these jobs, so that it ends after it. Of several
