@@ -159,6 +159,17 @@ def routes() -> str:
     return table(headings, hardware_table.route_rows(figures.load()), len(headings) - 2)
 
 
+def keygen_stages() -> str:
+    builds = [it for it in figures.load().cycles if it.family == "mceliece-keygen"]
+    builds = [it for it in builds if it.algorithm == it.variant]
+    rows = [
+        [it.algorithm, f"`{it.preset}`", *(f"{n:,}" for n in [*it.stages.values(), it.cycles])]
+        for it in builds
+    ]
+    stages = list(builds[0].stages)
+    return table(["Set", "Preset", *stages, "Total"], rows, len(stages) + 1)
+
+
 TABLES: dict[str, tuple[str, Callable[[], str]]] = {
     "commands": ("docs/reference/commands.md", commands),
     "metrics": ("docs/reference/metrics.md", metrics),
@@ -172,6 +183,7 @@ TABLES: dict[str, tuple[str, Callable[[], str]]] = {
     "store-settings": ("docs/reference/configuration.md", lambda: settings("store")),
     "hardware": ("docs/hardware/figures.md", hardware),
     "routes": ("docs/hardware/figures.md", routes),
+    "keygen-stages": ("docs/hardware/mceliece-keygen.md", keygen_stages),
 }
 
 
