@@ -77,6 +77,14 @@ def test_check_finds_a_list_that_is_weaker_than_stock(edited, site, service):
     with site.nginx(provider, changes={"/kempool:": ":"}) as nginx:
         done = check("--connect", nginx.address, "--counters", provider.counters)
     assert "gets classical TLS" in done.stderr
+    assert "\\n" not in done.stderr
+
+
+def test_check_says_why_the_counters_may_be_missing(site):
+    with site.nginx(None) as stock:
+        failure = check("--connect", stock.address, "--counters", "absent.prom", status=1)
+    assert "absent.prom does not exist" in failure.stderr
+    assert "OPENSSL_CONF" in failure.stderr
 
 
 def test_a_configuration_saved_on_windows_works(edited):

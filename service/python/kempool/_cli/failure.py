@@ -49,6 +49,7 @@ def translated() -> Iterator[None]:
     except BrokenPipeError:
         raise  # Click ends quietly on this one.
     except OSError as error:
-        raise Failure(str(error)) from None
+        place = f"{error.filename}: " if error.filename else ""
+        raise Failure(f"{place}{error.strerror or error}") from None
     except KeyboardInterrupt:
         raise click.exceptions.Exit(130) from None

@@ -169,7 +169,8 @@ def check_(
             )
             check.probe(openssl, group, connect, count)
             if openssl.gets_classical(group, "-connect", connect):
-                output.note(f"{check.DOWNGRADE}, if its OpenSSL is 3.5 or later")
+                output.note(f"note: {check.DOWNGRADE}")
+                output.note(f"Older versions always do that. On 3.5 or later, {check.REMEDY}")
             result["terminator"] = connect
             proof = f"{connect} had a server answer for it"
         else:

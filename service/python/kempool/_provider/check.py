@@ -19,8 +19,9 @@ _QUIET_SECONDS = 0.5
 _ASKS_AGAIN = (3, 5)
 DOWNGRADE = (
     "a client that offers the hybrid but sends only an X25519 share gets classical TLS, where "
-    f"stock OpenSSL 3.5 would ask again.\nBegin every list of groups with {config.HYBRIDS_FIRST}"
+    "stock OpenSSL 3.5 would ask again"
 )
+REMEDY = f"begin every list of groups with {config.HYBRIDS_FIRST}"
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class Openssl:
                 if started:
                     self.shake_hands(group, "-unix", "socket")
                     if self._can_ask_again() and self.gets_classical(group, "-unix", "socket"):
-                        failure = ProviderError(DOWNGRADE)
+                        failure = ProviderError(f"{DOWNGRADE}; {REMEDY}")
             except ProviderError as error:
                 started, failure = True, error
             finally:
@@ -177,6 +178,11 @@ def provider_count(counters: Path) -> Callable[[], float]:
     """Reads how many encapsulations a terminator's provider has had answered."""
 
     def read() -> float:
+        if not counters.exists():
+            raise ProviderError(
+                f"{counters} does not exist, though the provider creates its counters as it loads. "
+                "Start the terminator with OPENSSL_CONF set to a file that names them."
+            )
         with counters.open(errors="replace") as file:
             text = file.read(_MAX_METRICS_BYTES)
         labels = {"operation": "encap", "outcome": "service"}
