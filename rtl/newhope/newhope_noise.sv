@@ -116,6 +116,9 @@ module newhope_noise
   logic odd_q;
   logic [1:0] dither_word_q;
   logic [3:0] dither_bits_q;  // one from each word
+  logic [6:0] write_addr;
+
+  assign write_addr = wipe_i ? wipe_addr_i : pairs_q[6:0];
 
   always_ff @(posedge clk_i) begin
     if (enable_i) begin
@@ -127,23 +130,16 @@ module newhope_noise
   end
 
   for (genvar j = 0; j < 4; j++) begin : gen_quarter
-    noise_t [1:0] stored;
-
-    sdp_ram #(
-        .Width($bits(pair_q)),
-        .Depth(128)
-    ) u_ram (
-        .clk_i,
-        .write_i     (wipe_i || (pair_valid_q && pairs_q[10:7] == 4'(8 + j))),
-        .write_addr_i(wipe_i ? wipe_addr_i : pairs_q[6:0]),
-        .write_data_i(pair_q),
-        .read_i      (enable_i),
-        .read_addr_i (key_bit_i[7:1]),
-        .read_data_o (stored)
-    );
+    // sdp_ram would put so few bits in LUTs, which this core is shorter of than block RAM.
+    (* no_rw_check, ram_style = "block" *) logic [$bits(pair_q)-1:0] mem_q[128];
+    noise_t [1:0] stored_q;
 
     always_ff @(posedge clk_i) begin
-      if (enable_i) errors_o[j] <= wanted_i ? stored[odd_q] : '0;
+      if (wipe_i || (pair_valid_q && pairs_q[10:7] == 4'(8 + j))) mem_q[write_addr] <= pair_q;
+      if (enable_i) begin
+        stored_q <= mem_q[key_bit_i[7:1]];
+        errors_o[j] <= wanted_i ? stored_q[odd_q] : '0;
+      end
     end
   end
 
