@@ -4,6 +4,7 @@ import base64
 import contextlib
 import shutil
 import threading
+import time
 
 import pytest
 from cryptography.hazmat.primitives import hpke
@@ -150,6 +151,10 @@ def test_no_search_of_the_server_finds_a_held_key_and_each_finds_another(tmp_pat
         restored.mkdir()
         shutil.copy(data / "master.key", restored)
         run("store", "restore", backup, "--dev", "--data-dir", restored)
+        # The cache drops a key when it sees that key's creation in the store, within a second.
+        time.sleep(2)
+        for name in ("only", "require"):
+            assert_open(front.client, name, sent_by_cryptography(front.client, name))
         places = {
             "memory": list(memory.writable(front.process.pid)),
             "traffic": list(traffic.values()),
