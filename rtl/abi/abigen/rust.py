@@ -120,14 +120,6 @@ def module(abi: Abi, families: list[Family]) -> str:
         "fn field<const N: usize>(bytes: &[u8], offset: usize) -> [u8; N] {",
         "    std::array::from_fn(|index| bytes[offset + index])",
         "}",
-        "",
-        *comment("/// ", abi.checksum_doc),
-        "#[must_use]",
-        "pub fn checksum(tag: u32, output: &[u8]) -> u32 {",
-        "    let mut hasher = crc32fast::Hasher::new_with_initial(tag);",
-        "    hasher.update(output);",
-        "    hasher.finalize()",
-        "}",
     ]
     for family in families:
         lines += _family(family)

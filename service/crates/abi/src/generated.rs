@@ -314,16 +314,6 @@ fn field<const N: usize>(bytes: &[u8], offset: usize) -> [u8; N] {
     std::array::from_fn(|index| bytes[offset + index])
 }
 
-/// The checksum is the CRC-32 of zlib and Ethernet over a job's output bytes, started from its tag:
-/// `zlib.crc32(output, tag)`. It exposes stale, torn and misplaced output; it is no defence against
-/// a dishonest board. It is a function of secrets, so it must never be logged.
-#[must_use]
-pub fn checksum(tag: u32, output: &[u8]) -> u32 {
-    let mut hasher = crc32fast::Hasher::new_with_initial(tag);
-    hasher.update(output);
-    hasher.finalize()
-}
-
 /// The `mlkem` family.
 pub mod mlkem {
     /// The family's name.

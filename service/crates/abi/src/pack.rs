@@ -5,11 +5,13 @@ use std::{
     ptr,
 };
 
+use crc32fast::Hasher;
 use zeroize::Zeroizing;
 
 use crate::{
     Completion, Descriptor, KeyDigest, Layout, MAX_WORDS, StoredKey, WORD_BYTES, checksum,
     layout::{Outputs, padded},
+    public_checksum,
 };
 
 /// One of a job's two inputs. It is padded with zeros to a whole number of words.
@@ -182,7 +184,7 @@ pub fn pack<'a>(
             Segment::Stored(key) => *(stored.entry(ptr::from_ref(key)))
                 .or_insert_with(|| append(&mut input, key.expose())),
             // A checksum is far quicker than a keyed hash, and a collision costs only a copy.
-            Segment::Shared(bytes) => match shared.entry(checksum(0, bytes)) {
+            Segment::Shared(bytes) => match shared.entry(public_checksum(0, bytes)) {
                 Entry::Vacant(entry) => entry.insert((bytes, append(&mut input, bytes))).1,
                 Entry::Occupied(first) if first.get().0 == bytes => first.get().1,
                 Entry::Occupied(_) => append(&mut input, bytes),
@@ -227,19 +229,22 @@ pub fn pack<'a>(
 fn input_checksum(tag: u32, merged: &[JobSpec<'_>]) -> u32 {
     let job = &merged[0];
     let start = tag ^ u32::from_le_bytes([job.op, job.variant, 0, 0]);
-    let mut hasher = crc32fast::Hasher::new_with_initial(start);
     let firsts = merged.iter().map(|request| &request.inputs[0]);
-    for segment in firsts.chain([&job.inputs[1]]) {
+    firsts.chain([&job.inputs[1]]).fold(start, |sum, segment| {
         let bytes = segment.bytes();
-        if let Segment::Stored(key) = segment {
-            let whole = crc32fast::Hasher::new_with_initial_len(*key.checksum, bytes.len() as u64);
-            hasher.combine(&whole);
-        } else {
-            hasher.update(bytes);
-            hasher.update(&[0; WORD_BYTES][..padded(bytes.len()) - bytes.len()]);
-        }
-    }
-    hasher.finalize()
+        let sum = match segment {
+            Segment::Stored(key) => {
+                let mut hasher = Hasher::new_with_initial(sum);
+                hasher.combine(&Hasher::new_with_initial_len(
+                    *key.checksum,
+                    bytes.len() as u64,
+                ));
+                hasher.finalize()
+            }
+            _ => checksum(sum, bytes),
+        };
+        checksum(sum, &[0; WORD_BYTES][..padded(bytes.len()) - bytes.len()])
+    })
 }
 
 /// Adds a segment to the buffer and returns its offset in words.

@@ -2,10 +2,7 @@
 
 use zeroize::Zeroizing;
 
-use crate::WORD_BYTES;
-
-/// CRC-32's polynomial, lowest power first.
-const POLYNOMIAL: u32 = 0xEDB8_8320;
+use crate::{WORD_BYTES, checksum};
 
 /// A private key in the form that a core reads.
 pub struct StoredKey {
@@ -16,15 +13,10 @@ pub struct StoredKey {
 
 impl StoredKey {
     /// The key must be a whole number of words.
-    ///
-    /// Its CRC is taken a bit at a time. On a board's processor the library's CRC would index a
-    /// table by the key's bytes, mixed with a ciphertext that a caller chooses.
     pub fn new(bytes: Zeroizing<Vec<u8>>) -> Self {
         assert!(bytes.len().is_multiple_of(WORD_BYTES));
-        let shift = |crc: u32, _| crc >> 1 ^ POLYNOMIAL & (crc & 1).wrapping_neg();
-        let absorb = |crc: u32, &byte: &u8| (0..8).fold(crc ^ u32::from(byte), shift);
         Self {
-            checksum: (!bytes.iter().fold(!0, absorb)).into(),
+            checksum: checksum(0, &bytes).into(),
             parity: parity(&bytes).into(),
             bytes,
         }
@@ -50,10 +42,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_checksum_is_the_usual_one_and_a_flipped_bit_shows() {
+    fn a_flipped_bit_shows() {
         let bytes: Vec<_> = (0..=255).collect();
-        let mut key = StoredKey::new(bytes.clone().into());
-        assert_eq!(*key.checksum, crate::checksum(0, &bytes));
+        let mut key = StoredKey::new(bytes.into());
         assert!(key.is_intact());
         key.bytes[100] ^= 4;
         assert!(!key.is_intact());

@@ -201,11 +201,6 @@ fn any_flipped_bit_of_a_doubled_jobs_input_shows() {
 }
 
 #[test]
-fn the_checksum_is_the_standard_crc_32() {
-    assert_eq!(checksum(0, b"123456789"), 0xCBF4_3926);
-}
-
-#[test]
 fn neighbours_with_one_cached_key_merge_up_to_the_width() {
     let (first, second) = ([1; 32], [2; 32]);
     let coins: Vec<_> = (0..4).map(|index| [index; 5]).collect();

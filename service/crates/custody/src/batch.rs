@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kempool_abi::{JobSpec, Layout, ReplyError, Segment, Status, checksum, pack};
+use kempool_abi::{JobSpec, Layout, ReplyError, Segment, Status, pack, public_checksum};
 use zeroize::Zeroizing;
 
 use crate::{
@@ -18,7 +18,7 @@ pub const MAX_BATCH_KEYS: usize = 64;
 /// hardware's own checksums take over.
 pub fn checksum_of_jobs<'a>(jobs: impl Iterator<Item = (&'a WrappedKey, &'a [u8])>) -> u32 {
     jobs.fold(0, |sum, (key, ciphertext)| {
-        checksum(checksum(sum, key.bytes()), ciphertext)
+        public_checksum(public_checksum(sum, key.bytes()), ciphertext)
     })
 }
 
