@@ -327,6 +327,13 @@ def test_an_older_doctors_agent_is_left_out_and_the_plan_says_so(tmp_path):
     assert again not in " ".join(usual["assumptions"])
 
 
+def test_a_virtual_boards_host_is_not_taken_for_a_boards_processor(tmp_path):
+    virtual = with_report(tmp_path, virtual=True, tls_bytes_per_s=310e6, round_trip_s=0.003)
+    usual = plan("--rate 1")
+    assert virtual["bitstreams"][0]["board_rate"] == usual["bitstreams"][0]["board_rate"]
+    assert "virtual board, whose figures are those of its host" in " ".join(virtual["assumptions"])
+
+
 @pytest.mark.parametrize(
     "report",
     [

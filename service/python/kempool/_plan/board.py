@@ -20,6 +20,14 @@ _MEASURED = {
     "tls_bytes_per_s": SPEEDS,
     "round_trip_s": (1e-6, 60),
 }
+_VIRTUAL = (
+    "The report is from a virtual board, whose figures are those of its host, so it is not used. "
+    "Run `kempool-agent doctor --json` on a real board."
+)
+_OUTDATED = (
+    "The report is from an older doctor, which timed another agent without TLS, so its "
+    "agent's speed is not used. Run `kempool-agent doctor --json` again."
+)
 
 
 @dataclass(frozen=True)
@@ -41,8 +49,8 @@ class Board:
     """How many of the host's cores cost as much."""
     origins: dict[str, str] = field(default_factory=dict)
     """For each field that is not the profile's assumption, where it came from."""
-    outdated_report: bool = False
-    """The doctor's report had an agent's speed without TLS, which says nothing of this agent."""
+    unused_report: str | None = None
+    """Why the agent's speed in the doctor's report says nothing of this board."""
 
     @property
     def batch_s(self) -> float:
@@ -83,8 +91,10 @@ class Board:
         outdated = bool(measured.get("agent_bytes_per_s")) and not facts["agent_bytes_per_s"]
         if not (outdated or any(facts.values())):
             raise ValueError("it measured no clock, link or agent")
-        whose = "a virtual board's" if measured.get("virtual") else "the doctor's"
-        return replace(self.with_facts(f"from {whose} report", **facts), outdated_report=outdated)
+        if measured.get("virtual"):
+            return replace(self, unused_report=_VIRTUAL)
+        board = self.with_facts("from the doctor's report", **facts)
+        return replace(board, unused_report=_OUTDATED if outdated else None)
 
 
 PROFILES = {

@@ -155,11 +155,8 @@ def _cited(figure: Figure, unit: str) -> str:
 
 def _about_processor(board: Board) -> Iterator[str]:
     it, per_byte = board.processor, "cycles a byte"
-    if board.outdated_report:
-        yield (
-            "The report is from an older doctor, which timed another agent without TLS, so its "
-            "agent's speed is not used. Run `kempool-agent doctor --json` again."
-        )
+    if board.unused_report:
+        yield board.unused_report
     if board.agent_bytes_per_s:
         yield (
             f"The board's processor passes on {number(board.agent_bytes_per_s / 1e6)} MB/s, in and "
