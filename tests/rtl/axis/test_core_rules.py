@@ -47,7 +47,7 @@ def test_a_sound_job_and_a_refused_one_pass(monkeypatch):
     ],
 )
 def test_a_broken_rule_is_named(rule, cycles, monkeypatch, capfd):
-    with pytest.raises((AssertionError, RuntimeError)):
+    with pytest.raises(AssertionError, match="replay did not pass"):
         play(cycles, monkeypatch)
     assert f"core_rules.{rule}" in "".join(capfd.readouterr())
 

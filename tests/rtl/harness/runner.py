@@ -105,7 +105,8 @@ def run(top, bench, *, parameters=None, defines=None, only=None, rules=(), asser
                 # Otherwise cocotb has pytest recompile every library that a bench imports.
                 extra_env={"COCOTB_REWRITE_ASSERTION_FILES": Path(bench).name},
             )
-        except SystemExit:
+        # The second comes when an assertion in the RTL ends the simulator.
+        except (SystemExit, RuntimeError):
             stopped = True
         cases = list(ElementTree.parse(results).iter("testcase")) if results.exists() else []
     # A child element other than these says that the test failed, erred or was skipped.

@@ -98,7 +98,9 @@ async fn the_cache_is_bounded_and_a_greedy_owner_only_hurts_itself() {
         cache.find(late, [byte; 32], &old);
     }
     assert_eq!(cache.len(), 5);
-    assert_eq!(cache.find(modest, [0; 32], &new).expose(), [0]);
+    for owner in [modest, late] {
+        assert_eq!(cache.find(owner, [0; 32], &new).expose(), [0]);
+    }
 }
 
 /// With one worker for both, every round trip would wait for a key generation to end.
