@@ -6,9 +6,9 @@
 //! The arithmetic is written once, on rows of 16 coefficients, and compiled for each [`Backend`].
 //! No branch, index or division involves a secret.
 
+#[cfg(target_arch = "x86_64")]
 mod avx2;
 mod field;
-#[cfg(target_arch = "x86_64")]
 mod formats;
 mod kem;
 mod lanes;
