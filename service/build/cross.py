@@ -19,6 +19,15 @@ def build(target: Target, folder: Path, config: Path | None) -> Path:
     return wheel
 
 
+def check(target: Target) -> None:
+    """Checks the types of the wheel's Rust code, which is far quicker than building it."""
+    os.chdir(ROOT)
+    set_up(target)
+    packages = [f"--package=kempool-{name}" for name in ("python", "provider", "accel")]
+    command = ["cargo", "check", "--quiet", "--locked", "--target", target.rust, *packages]
+    subprocess.run(command, check=True)
+
+
 def main() -> None:
     def absolute(text: str) -> Path:
         return Path(text).resolve()
@@ -27,9 +36,13 @@ def main() -> None:
     parser.add_argument("target", choices=TARGETS, help="armv7: PYNQ-Z2; aarch64: KV260")
     parser.add_argument("--out", type=absolute, default="dist", help="default: %(default)s")
     parser.add_argument("--config", type=absolute, help="a file of further settings for cargo")
+    parser.add_argument("--check", action="store_true", help="only check that the code compiles")
     arguments = parser.parse_args()
     try:
-        print(build(TARGETS[arguments.target], arguments.out, arguments.config))
+        if arguments.check:
+            check(TARGETS[arguments.target])
+        else:
+            print(build(TARGETS[arguments.target], arguments.out, arguments.config))
     except subprocess.CalledProcessError as error:
         raise SystemExit(f"{error.cmd[0]} failed") from None
 

@@ -1,10 +1,14 @@
-"""A cross-build names what is wrong, before it compiles anything."""
+"""The code compiles for a board, and a cross-build names what it lacks before it starts."""
 
 import sys
 
 import pytest
 
 from testkit.serving import ROOT, run
+
+
+def test_the_server_and_the_agent_compile_for_a_32_bit_arm():
+    run(ROOT / "service/build/cross.py", "armv7", "--check", program=sys.executable)
 
 
 def test_what_is_missing_of_rust_is_added_or_named(tmp_path):
