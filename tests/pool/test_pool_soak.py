@@ -17,6 +17,9 @@ SECONDS = 60 * float(os.environ.get("KEMPOOL_TEST_SOAK_MINUTES", "20"))
 ROUND_SECONDS = 30
 #: An allocator's slack.
 MEMORY_SLACK = 4 << 20
+#: The store opens its six connections as it needs them. Each has the database and its log open,
+#: and all share one index of the log.
+STORE_FILES = 6 * 2 + 1
 
 
 def upset(front, number):
@@ -44,7 +47,9 @@ def measure(front):
     sizes = {}
     for name, process in processes.items():
         sizes[name, "memory"] = process.memory_info().rss
-        sizes[name, "descriptors"] = process.num_fds()
+        store_files = sum("keys.db" in file.path for file in process.open_files())
+        assert store_files <= STORE_FILES
+        sizes[name, "descriptors"] = process.num_fds() - store_files
     for board in front.boards:
         sizes[board.name, "buffers"] = front.metric("kempool_board_buffer_bytes", board=board.name)
     return sizes

@@ -6,7 +6,7 @@ seconds to import on a board, so that waits for the first load, while the agent 
 
 import asyncio
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -84,4 +84,12 @@ def ensure_event_loop() -> None:
     try:
         asyncio.get_event_loop()
     except RuntimeError:
-        asyncio.set_event_loop(asyncio.new_event_loop())
+        if _spare_loop().is_closed():
+            _spare_loop.cache_clear()
+        asyncio.set_event_loop(_spare_loop())
+
+
+@cache
+def _spare_loop() -> asyncio.AbstractEventLoop:
+    """Each load may have a thread of its own, and a loop for each would leave descriptors open."""
+    return asyncio.new_event_loop()
