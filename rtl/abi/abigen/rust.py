@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from abigen.model import Abi, Family, Field, Record, Value
-from abigen.text import NOTICE, camel, comment, join, number, upper
+from abigen.text import NOTICE, camel, join, number, upper
 
 
 def _constants(kind: str, values: Iterable[Value]) -> list[str]:
