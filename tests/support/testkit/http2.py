@@ -5,6 +5,7 @@ import selectors
 import socket
 import ssl
 import struct
+import time
 from collections import deque
 from pathlib import Path
 
@@ -89,6 +90,8 @@ class Deaf:
         return busy
 
     def receive(self):
+        """Returns whether anything came but pings, which a server goes on sending for ever."""
+        heard = False
         with contextlib.suppress(*_NOT_NOW):
             if not (data := self.socket.recv(1 << 16)):
                 raise ConnectionResetError("the server hung up")
@@ -96,6 +99,7 @@ class Deaf:
         while len(self._in) >= (end := 9 + int.from_bytes(self._in[:3], "big")):
             kind, flags, stream = struct.unpack_from(">BBI", self._in, 3)
             payload, self._in = self._in[9:end], self._in[end:]
+            heard |= kind != _PING
             if kind == _WINDOW:
                 self._credit[stream] += int.from_bytes(payload, "big")
             elif kind == _SETTINGS and not flags & _ACK:
@@ -104,10 +108,12 @@ class Deaf:
                 self._out += _frame(_SETTINGS, _ACK, 0)
             elif kind == _PING and not flags & _ACK:
                 self._out += _frame(_PING, _ACK, 0, payload)
+                self.send()
             elif kind == _RESET or (kind == _HEADERS and flags & _END):
                 self.refused.add(stream)
             elif kind == _HEADERS:
                 self.answered.add(stream)
+        return heard
 
 
 def push(connections, done=lambda: True):
@@ -116,12 +122,14 @@ def push(connections, done=lambda: True):
         for connection in connections:
             if connection.reads:
                 selector.register(connection.socket, selectors.EVENT_READ, connection)
+        quiet_since = time.monotonic()
         while True:
             busy = sum(connection.send() for connection in connections)
-            heard = selector.select(0.001 if busy else _QUIET_SECONDS)
-            for key, _ in heard:
-                key.data.receive()
-            if not (busy or heard) and done():
+            ready = selector.select(0.001 if busy else _QUIET_SECONDS)
+            heard = sum(key.data.receive() for key, _ in ready)
+            if busy or heard:
+                quiet_since = time.monotonic()
+            elif time.monotonic() - quiet_since >= _QUIET_SECONDS and done():
                 return
 
 
