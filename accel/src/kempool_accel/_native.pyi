@@ -69,6 +69,9 @@ class Agent:
     def stop(self) -> bool:
         """Drops all batches and wipes the hardware. Returns whether it is known to be clean."""
 
+def checksum(tag: int, output: bytes) -> int:
+    """The same as `abi.checksum`, but no address depends on the output, so it may be a secret."""
+
 def parse_time(text: str, least: float, most: float) -> float:
     """Reads a time such as `500ms` or `2`, in seconds, or raises `ValueError`."""
 

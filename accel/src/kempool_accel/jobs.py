@@ -89,6 +89,9 @@ def pack(jobs: Sequence[Job], family: abi.FamilyCodes, first_tag: int) -> Batch:
 
 def unpack(jobs: Sequence[Job], batch: Batch, output: bytes) -> list[Answer]:
     """Raises `HardwareError` unless every answer is intact and its job's own."""
+    # The package can be imported before its extension is built.
+    from ._native import checksum
+
     answers = []
     for index, job in enumerate(jobs):
         sent, done = abi.Descriptor.unpack(batch.input, index), abi.Completion.unpack(output, index)
@@ -101,7 +104,7 @@ def unpack(jobs: Sequence[Job], batch: Batch, output: bytes) -> list[Answer]:
             data = b""
         elif done.status != abi.Status.OK:
             raise HardwareError(f"job {index} ended in {status}")
-        elif done.checksum != abi.checksum(sent.tag, data):
+        elif done.checksum != checksum(sent.tag, data):
             raise HardwareError(f"job {index}'s output fails its checksum")
         answers.append(Answer(status, done.cycles, data[: job.output_bytes]))
     return answers

@@ -18,12 +18,18 @@ use zeroizing_alloc::ZeroAlloc;
 #[global_allocator]
 static ALLOCATOR: ZeroAlloc<System> = ZeroAlloc(System);
 
+#[pyfunction]
+fn checksum(tag: u32, output: &[u8]) -> u32 {
+    kempool_abi::checksum(tag, output)
+}
+
 /// The Rust half of a board's agent.
 #[pymodule]
 mod _native {
     #[pymodule_export]
     use super::{
         agent::{Agent, Tls, flush_log, log, start_log},
+        checksum,
         driver::{Driver, Finished},
         identity::Identity,
         options::{parse_size, parse_time},
